@@ -1,0 +1,29 @@
+package kinds
+
+import (
+	"fmt"
+	"reflect"
+
+	"github.com/proa-project/proa/internal/object"
+)
+
+// Builtin lists the kinds that every cluster has.
+var Builtin = []*Kind{}
+
+var byType = func() map[reflect.Type]*Kind {
+	index := map[reflect.Type]*Kind{}
+	for _, kind := range Builtin {
+		index[reflect.TypeOf(kind.New())] = kind
+	}
+	return index
+}()
+
+// Of returns the built-in kind of obj, which may be a nil pointer of the right type.
+// Asking about any other type is a bug, and panics.
+func Of(obj object.Object) *Kind {
+	kind := byType[reflect.TypeOf(obj)]
+	if kind == nil {
+		panic(fmt.Sprintf("%T is not a built-in kind", obj))
+	}
+	return kind
+}

@@ -1,0 +1,98 @@
+// Package kinds holds what is particular to each built-in kind: its names, defaults,
+// validation, status rules, columns and selectable fields. All of it is pure.
+package kinds
+
+import (
+	"time"
+
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/proa-project/proa/internal/object"
+)
+
+// Info is the part of a kind that is plain data.
+type Info struct {
+	Group, Version, Kind   string
+	Plural                 string
+	ShortNames, Categories []string
+	Namespaced             bool
+
+	// StorageName follows "/registry/" in keys. Empty means Plural.
+	StorageName string
+	// KeepEncoded suits kinds that are many and seldom read.
+	KeepEncoded bool
+	// Internal kinds are stored but never served.
+	Internal bool
+	// CreateOnUpdate lets a PUT create the object.
+	CreateOnUpdate bool
+	// NeedsResourceVersion refuses an update that does not name the version it replaces.
+	NeedsResourceVersion bool
+	// ReturnsDeleted makes a delete answer with the object rather than a Status.
+	ReturnsDeleted bool
+	// NoDeleteCollection leaves the deletecollection verb out.
+	NoDeleteCollection bool
+}
+
+// Resource returns the collection that holds the kind's objects.
+func (i *Info) Resource() object.Resource {
+	return object.Resource{Group: i.Group, Resource: i.Plural}
+}
+
+// GroupVersionKind returns the kind's full name.
+func (i *Info) GroupVersionKind() schema.GroupVersionKind {
+	return schema.GroupVersionKind{Group: i.Group, Version: i.Version, Kind: i.Kind}
+}
+
+// Rules are a kind's behaviour, written against its own Go type. The funnel calls
+// them in the order listed. A rule may change obj, which is the funnel's own copy, and
+// may point parts of obj at the same parts of old; old itself is never changed.
+type Rules[T object.Object] struct {
+	// Default fills in what the writer left out. It runs on every write and is idempotent.
+	Default func(obj T)
+	// PrepareCreate resets what a writer may not set, such as status and generation.
+	PrepareCreate func(obj T, now time.Time)
+	// PrepareUpdate keeps what this endpoint may not change, and counts generations.
+	PrepareUpdate func(obj, old T)
+	// ValidateCreate and ValidateUpdate check the whole object, metadata included.
+	ValidateCreate func(obj T) field.ErrorList
+	ValidateUpdate func(obj, old T) field.ErrorList
+	// Warnings returns upstream's advice on a valid object. On a create, old is nil.
+	Warnings func(obj, old T) []string
+
+	// Subresources are the endpoints, such as status, that take the whole object and
+	// change a part of it.
+	Subresources map[string]Subresource[T]
+	// Scale and SetReplicas, when set, serve the scale subresource.
+	Scale       func(obj T) (autoscalingv1.ScaleSpec, autoscalingv1.ScaleStatus)
+	SetReplicas func(obj T, replicas int32)
+	// GracePeriod, when set, says for how many seconds a deleted object lingers.
+	GracePeriod func(obj T, requested *int64) int64
+
+	// Columns and Row make kubectl's table.
+	Columns []metav1.TableColumnDefinition
+	Row     func(obj T, now time.Time) metav1.TableRow
+	// Fields are the selectable fields besides metadata.name and metadata.namespace.
+	Fields map[string]func(obj T) string
+}
+
+// Subresource stands in for PrepareUpdate and ValidateUpdate at its endpoint.
+type Subresource[T object.Object] struct {
+	Prepare  func(obj, old T)
+	Validate func(obj, old T) field.ErrorList
+	// Ignores lists the top-level fields that a write here leaves as they were, so that
+	// its writer does not come to own them.
+	Ignores []string
+}
+
+// Kind is a kind with its Go type erased. Of its rules only Scale, SetReplicas and
+// GracePeriod may be nil.
+type Kind struct {
+	Info
+	Rules[object.Object]
+
+	// New returns an empty object.
+	New func() object.Object
+}

@@ -1,0 +1,42 @@
+// Package object names the things that every other package handles: API objects,
+// the collections they live in, and their keys.
+package object
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Object is a pointer to an API object, such as *corev1.Pod. One that came from
+// the store is shared and must never be changed.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// Resource identifies a collection, whatever version it is served in.
+type Resource = schema.GroupResource
+
+// Key identifies an object within its collection. Namespace is empty at cluster scope.
+type Key struct {
+	Namespace, Name string
+}
+
+// KeyOf returns the key of obj.
+func KeyOf(obj metav1.Object) Key {
+	return Key{Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}
+
+// String returns "namespace/name", or the name alone at cluster scope.
+func (k Key) String() string {
+	if k.Namespace == "" {
+		return k.Name
+	}
+	return k.Namespace + "/" + k.Name
+}
+
+// Copy returns a deep copy of obj, which the caller may change.
+func Copy[T Object](obj T) T {
+	return obj.DeepCopyObject().(T)
+}

@@ -1,0 +1,143 @@
+// Package runtime is the boundary between the node agent, which decides what should run,
+// and whatever runs it.
+package runtime
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/netip"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Runtime runs one node's Pods. Its methods may be called from any goroutine, though
+// calls that change one Pod come one at a time. Stopping or removing what is already gone
+// succeeds. A call that fails, or is cut short by a crash, leaves nothing that
+// RemoveSandbox would not clear.
+type Runtime interface {
+	Images
+
+	// Version is the node's containerRuntimeVersion, such as "crun://1.27".
+	Version() string
+	// Adopt returns every sandbox that exists, ordered by UID. From then on, each container
+	// that it reported as running or that starts later is passed to exited when it ends,
+	// possibly before StartContainer has returned. A later call replaces exited.
+	Adopt(ctx context.Context, exited func(Container)) ([]Sandbox, error)
+
+	// StartSandbox makes what a Pod's containers share. Called for a stopped sandbox, it
+	// makes that anew and keeps the records and logs of the earlier containers.
+	StartSandbox(ctx context.Context, spec SandboxSpec) (Sandbox, error)
+	// StopSandbox kills what still runs and frees the address. Records and logs stay.
+	StopSandbox(ctx context.Context, pod types.UID) error
+	// RemoveSandbox stops the sandbox and removes every trace of it.
+	RemoveSandbox(ctx context.Context, pod types.UID) error
+
+	// StartContainer returns once the process runs. If the process itself could not be
+	// started, the container is returned as exited, with code 128 and reason StartError.
+	StartContainer(ctx context.Context, spec ContainerSpec) (Container, error)
+	// StopContainer sends the container's stop signal and does not wait.
+	StopContainer(ctx context.Context, id string) error
+	// KillContainer sends SIGKILL and does not wait.
+	KillContainer(ctx context.Context, id string) error
+	// RemoveContainer drops an exited container's record, files and log.
+	RemoveContainer(ctx context.Context, id string) error
+
+	// Exec runs a command in a container and returns its exit code. Ending ctx kills it.
+	Exec(ctx context.Context, id string, spec ExecSpec) (int, error)
+	// Logs writes a container's output. With Follow it returns when the container ends.
+	Logs(ctx context.Context, id string, options LogOptions, out io.Writer) error
+	// Dial connects to a TCP port on the Pod's own loopback.
+	Dial(ctx context.Context, pod types.UID, port int32) (net.Conn, error)
+}
+
+// SandboxSpec describes what a Pod's containers share.
+type SandboxSpec struct {
+	Pod      *corev1.Pod
+	Hostname string
+	// Hosts returns the content of /etc/hosts, given the Pod's addresses.
+	Hosts func(addresses []netip.Addr) []byte
+	// ResolvConf is the content of /etc/resolv.conf.
+	ResolvConf []byte
+}
+
+// Sandbox is a Pod as the runtime knows it.
+type Sandbox struct {
+	Pod             types.UID
+	Namespace, Name string
+	// Running is false after StopSandbox or a reboot.
+	Running bool
+	// Addresses is empty for a Pod on the host's network.
+	Addresses []netip.Addr
+	// Containers is ordered by name, then attempt.
+	Containers []Container
+}
+
+// ContainerSpec describes one run of a container. The runtime reads resources and
+// security settings from Pod and Container; the other fields are already resolved.
+type ContainerSpec struct {
+	Pod       *corev1.Pod
+	Container *corev1.Container
+	// Attempt counts the runs before this one.
+	Attempt int32
+	// Revision is the agent's own note of what it started, returned in Container.
+	Revision string
+	Image    Image
+	// Command and Args replace the image's entrypoint and arguments, as in a Pod.
+	Command, Args []string
+	// Env holds NAME=value pairs, which override the image's.
+	Env    []string
+	Mounts []Mount
+}
+
+// Mount binds a path of the host into a container.
+type Mount struct {
+	Source, Target string
+	ReadOnly       bool
+}
+
+// Container is one run of a Pod's container.
+type Container struct {
+	// ID is unique on the node and has the form "scheme://id".
+	ID       string
+	Pod      types.UID
+	Name     string
+	Attempt  int32
+	Revision string
+	// Image is the name it was started by, and ImageID what that resolved to.
+	Image, ImageID string
+	StartedAt      time.Time
+	// Exit is nil while it runs.
+	Exit *Exit
+}
+
+// Exit says how a container ended.
+type Exit struct {
+	Code int32
+	// Reason is Completed, Error, OOMKilled, StartError or Unknown.
+	Reason, Message string
+	At              time.Time
+}
+
+// ExecSpec describes a command to run in a container. Streams left nil are not attached.
+type ExecSpec struct {
+	Command        []string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Terminal       bool
+	Resize         <-chan TerminalSize
+}
+
+// TerminalSize is in characters.
+type TerminalSize struct {
+	Width, Height uint16
+}
+
+// LogOptions select from a container's output, as in corev1.PodLogOptions.
+type LogOptions struct {
+	Follow, Timestamps    bool
+	Since                 time.Time
+	TailLines, LimitBytes *int64
+}
