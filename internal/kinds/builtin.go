@@ -8,7 +8,13 @@ import (
 )
 
 // Builtin lists the kinds that every cluster has.
-var Builtin = []*Kind{}
+var Builtin = []*Kind{
+	ConfigMap, Event, Namespace, Node, Pod, RangeAllocation, Secret, Service, ServiceAccount,
+	Deployment, ReplicaSet,
+	Lease,
+	EndpointSlice,
+	IPAddress,
+}
 
 var byType = func() map[reflect.Type]*Kind {
 	index := map[reflect.Type]*Kind{}
