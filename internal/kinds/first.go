@@ -17,6 +17,7 @@ import (
 
 	"github.com/proa-project/proa/internal/kinds/fill"
 	"github.com/proa-project/proa/internal/kinds/podspec"
+	"github.com/proa-project/proa/internal/object"
 )
 
 func basic[S any, T pointerTo[S]](i Info, r Rules[T]) *Kind {
@@ -33,7 +34,7 @@ func basic[S any, T pointerTo[S]](i Info, r Rules[T]) *Kind {
 	return define(i, r)
 }
 
-func st[T any](p func(o, old T)) map[string]Subresource[T] {
+func st[T object.Object](p func(o, old T)) map[string]Subresource[T] {
 	return map[string]Subresource[T]{"status": {Prepare: p, Ignores: []string{"spec"}}}
 }
 
