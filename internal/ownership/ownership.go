@@ -1,8 +1,15 @@
 // Package ownership keeps metadata.managedFields: who set each field of an object.
+//
+// The entries that it sets share their field sets with other objects. They may be
+// replaced, but never edited or decoded into.
 package ownership
 
 import (
+	"cmp"
+	"reflect"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/object"
 )
@@ -12,22 +19,52 @@ type Writer struct {
 	Manager     string
 	APIVersion  string
 	Subresource string
-	// Ignores lists the top-level fields that this endpoint does not change.
+	// Ignores lists the top-level fields that this endpoint does not change. It may also
+	// name fields of metadata, as in "metadata.labels".
 	Ignores []string
 	Time    time.Time
 }
 
-// Update sets obj's managedFields to record that the writer turned old into obj. On a
-// create, old is nil. It changes nothing else, and never old.
-func Update(obj, old object.Object, w Writer) {}
-
-// Apply merges config, a decoded manifest, into live as server-side apply does, and
-// returns a new object with its managedFields set. On a create, live is an empty object.
-// Errors are API errors: a conflict, or a manifest that does not fit the kind.
-func Apply(live object.Object, config map[string]any, w Writer, force bool) (object.Object, error) {
-	return nil, nil
+func (w Writer) identity(operation metav1.ManagedFieldsOperationType) identity {
+	return identify(cmp.Or(w.Manager, "unknown"), operation, w.APIVersion, w.Subresource)
 }
 
-// Scale is Update for the scale subresource, which changes spec.replicas alone. When apply
-// is set the writer applied a Scale, and conflicts unless it forces or agrees on the value.
-func Scale(obj, old object.Object, w Writer, apply, force bool) error { return nil }
+// unownedMetadata are the fields of metadata that belong to nobody.
+var unownedMetadata = []string{
+	"name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "selfLink", "managedFields",
+}
+
+// Update sets obj's managedFields to record that the writer turned old into obj. On a
+// create, old is nil. It changes nothing else, and never old.
+func Update(obj, old object.Object, w Writer) {
+	var stored []metav1.ManagedFieldsEntry
+	if old != nil && reflect.ValueOf(old).IsNil() {
+		old = nil
+	}
+	if old != nil {
+		stored = old.GetManagedFields()
+	}
+
+	// Entries that do not decode are passed over, so that they cannot block a write.
+	var room [6]manager
+	ms := managers(room[:0])
+	given := obj.GetManagedFields()
+	if w.Subresource != "" || !asksForReset(given) {
+		if w.Subresource == "" {
+			ms, _ = ms.decode(given)
+		}
+		if len(ms) == 0 {
+			ms, _ = ms.decode(stored)
+		}
+	}
+	if len(ms) == 0 && old != nil && old.GetUID() != "" {
+		obj.SetManagedFields(nil) // untracked until someone applies it
+		return
+	}
+	obj.SetManagedFields(ms.record(compare(old, obj, w.Ignores), w).encode(stored))
+}
+
+// asksForReset reports whether a request's managedFields are [] or [{}].
+func asksForReset(given []metav1.ManagedFieldsEntry) bool {
+	return given != nil && (len(given) == 0 || (len(given) == 1 && given[0] == metav1.ManagedFieldsEntry{}))
+}
