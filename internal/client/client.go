@@ -1,0 +1,92 @@
+// Package client is all that a component knows of the cluster: it subscribes, reads what
+// it has subscribed to, and writes.
+package client
+
+import (
+	"context"
+
+	"github.com/proa-project/proa/internal/kinds"
+	"github.com/proa-project/proa/internal/object"
+)
+
+// Reader reads from memory. What it returns is shared and must not be changed. It may
+// be asked only about objects that lie within a subscription.
+type Reader interface {
+	// Get returns nil if there is no such object.
+	Get(resource object.Resource, key object.Key) object.Object
+	// List returns objects in key order.
+	List(resource object.Resource, q object.Query) []object.Object
+	// Kinds lists the kinds that the cluster serves.
+	Kinds() []*kinds.Kind
+}
+
+// Client is one component's connection to the cluster.
+type Client interface {
+	Reader
+	// Subscribe tells a subscriber of each object in scope, calls Synced, and then tells it
+	// of every change until cancel is called.
+	Subscribe(resource object.Resource, scope Scope, subscriber Subscriber) (cancel func())
+	// Write sends writes together; each succeeds or fails by itself. When it returns,
+	// readers and subscribers have seen those that succeeded.
+	Write(ctx context.Context, writes ...Write) []Result
+	// Barrier returns once readers and subscribers have seen every write made before the
+	// call, which settles those whose outcome was unknown.
+	Barrier(ctx context.Context) error
+}
+
+// Scope limits a subscription to what its holder needs and may be allowed. The zero Scope
+// is the whole collection.
+type Scope struct {
+	Namespace, Name string
+	// Node selects the Pods bound to a node.
+	Node string
+}
+
+// Query returns the query that selects the same objects.
+func (s Scope) Query() object.Query {
+	q := object.Query{Namespace: s.Namespace, Name: s.Name}
+	if s.Node != "" {
+		q.Index, q.Value = object.ByNode, s.Node
+	}
+	return q
+}
+
+// Subscriber's functions are called one at a time. They must be quick, and must not call
+// the client.
+type Subscriber struct {
+	// Changed gets a nil old when an object enters the scope, and a nil obj when it leaves.
+	Changed func(old, obj object.Object)
+	Synced  func()
+}
+
+// ResourceOf returns the resource of a built-in Go type, such as *corev1.Pod.
+func ResourceOf[T object.Object]() object.Resource {
+	var zero T
+	return kinds.Of(zero).Resource()
+}
+
+// Get returns an object of a built-in type, or nil.
+func Get[T object.Object](r Reader, key object.Key) T {
+	obj, _ := r.Get(ResourceOf[T](), key).(T)
+	return obj
+}
+
+// List returns the objects of a built-in type that a query selects, in key order.
+func List[T object.Object](r Reader, q object.Query) []T {
+	found := r.List(ResourceOf[T](), q)
+	typed := make([]T, len(found))
+	for i, obj := range found {
+		typed[i] = obj.(T)
+	}
+	return typed
+}
+
+// Owned selects the objects that name owner in an owner reference.
+func Owned(owner object.Object) object.Query {
+	return object.Query{Namespace: owner.GetNamespace(), Index: object.ByOwner, Value: string(owner.GetUID())}
+}
+
+// Labelled selects the objects of a namespace that have a label.
+func Labelled(namespace, key, value string) object.Query {
+	return object.Query{Namespace: namespace, Index: object.ByLabel, Value: object.LabelValue(key, value)}
+}

@@ -1,0 +1,94 @@
+package loop
+
+import (
+	"sync"
+
+	"github.com/proa-project/proa/internal/client"
+)
+
+// decisionsPerTurn bounds how long a component goes without reading its inbox.
+const decisionsPerTurn = 16
+
+// actor runs one component's code, one piece at a time. It has a goroutine only while
+// there is something to do.
+type actor struct {
+	loop      *Loop
+	name      string
+	client    client.Client
+	component Component
+
+	// These belong to whichever task is taking the actor's turn.
+	env     *Env
+	outside int // writes and effects under way
+
+	mu    sync.Mutex
+	inbox []func()
+	awake bool
+}
+
+// post runs fn in the actor's next turn. It may be called from any goroutine.
+func (a *actor) post(fn func()) {
+	a.mu.Lock()
+	a.inbox = append(a.inbox, fn)
+	asleep := !a.awake
+	a.awake = true
+	a.mu.Unlock()
+	if asleep {
+		a.loop.driver.spawn(a.turn)
+	}
+}
+
+func (a *actor) turn() {
+	a.mu.Lock()
+	inbox := a.inbox
+	a.inbox = nil
+	a.mu.Unlock()
+	for _, fn := range inbox {
+		fn()
+	}
+	more := a.env != nil && a.env.decide(decisionsPerTurn)
+
+	a.mu.Lock()
+	a.awake = more || len(a.inbox) > 0
+	again := a.awake
+	a.mu.Unlock()
+	if again {
+		a.loop.driver.spawn(a.turn)
+	}
+}
+
+func (a *actor) start() {
+	a.env = newEnv(a)
+	a.component(a.env)
+	a.env.starting = false
+}
+
+// restart lets the old life's writes and effects end first, as a crash would.
+func (a *actor) restart() {
+	if a.env == nil {
+		return
+	}
+	a.env.stop()
+	a.env = nil
+	if a.outside == 0 {
+		a.start()
+	}
+}
+
+// offload runs work outside the actor, then then within it unless env has stopped.
+func (a *actor) offload(env *Env, work, then func()) {
+	a.outside++
+	a.loop.driver.spawn(func() {
+		if env.ctx.Err() == nil {
+			work()
+		}
+		a.post(func() {
+			a.outside--
+			if env.ctx.Err() == nil {
+				then()
+			} else if a.env == nil && a.outside == 0 {
+				a.start()
+			}
+		})
+	})
+}

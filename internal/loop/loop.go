@@ -1,0 +1,123 @@
+// Package loop runs components. A component declares what it watches and turns the current
+// state into plans; loop owns the queues, timers, retries and goroutines. On the real clock
+// work runs in parallel. On the virtual clock the same code runs on one goroutine in an
+// order drawn from a seed, so that one seed gives one history.
+package loop
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"log/slog"
+	mathrand "math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/proa-project/proa/internal/client"
+)
+
+// Clock tells the time and runs functions later.
+type Clock interface {
+	Now() time.Time
+	// AfterFunc runs fn after d unless stop is called first.
+	AfterFunc(d time.Duration, fn func()) (stop func())
+}
+
+// driver is what differs between the real and the virtual clock.
+type driver interface {
+	Clock
+	// spawn runs task soon, and not within the caller.
+	spawn(task func())
+	// halt returns once no task runs or will run.
+	halt()
+}
+
+// Loop runs the components of one process's part of a cluster.
+type Loop struct {
+	driver driver
+	log    *slog.Logger
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	faults        atomic.Pointer[Faults]
+	lastEventName atomic.Int64
+
+	mu     sync.Mutex
+	random *mathrand.Rand
+	actors []*actor
+}
+
+// NewReal returns a loop on the wall clock, seeded by the operating system.
+func NewReal(log *slog.Logger) *Loop {
+	var seed [32]byte
+	_, _ = rand.Read(seed[:]) // never fails
+	return newLoop(&realDriver{}, seed, log)
+}
+
+func newLoop(d driver, seed [32]byte, log *slog.Logger) *Loop {
+	l := &Loop{driver: d, log: log, random: mathrand.New(mathrand.NewChaCha8(seed))}
+	l.ctx, l.cancel = context.WithCancel(context.Background())
+	return l
+}
+
+func expandSeed(seed uint64) (expanded [32]byte) {
+	binary.LittleEndian.PutUint64(expanded[:], seed)
+	return expanded
+}
+
+// Now implements Clock.
+func (l *Loop) Now() time.Time { return l.driver.Now() }
+
+// AfterFunc implements Clock.
+func (l *Loop) AfterFunc(d time.Duration, fn func()) (stop func()) { return l.driver.AfterFunc(d, fn) }
+
+// Uint64 returns the loop's next random number. It may be called from any goroutine.
+func (l *Loop) Uint64() uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.random.Uint64()
+}
+
+// Component sets up its queues and watches on env. It keeps all its state in values made
+// by that call, because it is called again for each restart. Everything that it hands to
+// env, except effects, then runs one at a time, and needs no locks.
+type Component func(env *Env)
+
+// Run starts a component. Its name is for logs and for Restart.
+func (l *Loop) Run(name string, c client.Client, component Component) {
+	a := &actor{loop: l, name: name, client: c, component: component}
+	l.mu.Lock()
+	l.actors = append(l.actors, a)
+	l.mu.Unlock()
+	a.post(a.start)
+}
+
+// Restart makes the named component lose its memory and start again, as after a crash. It
+// reports whether there is one.
+func (l *Loop) Restart(name string) bool {
+	actors := l.running()
+	i := slices.IndexFunc(actors, func(a *actor) bool { return a.name == name })
+	if i >= 0 {
+		actors[i].post(actors[i].restart)
+	}
+	return i >= 0
+}
+
+func (l *Loop) running() []*actor {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.actors
+}
+
+// Close stops every component, and returns when nothing of theirs runs.
+func (l *Loop) Close() {
+	l.cancel()
+	l.driver.halt()
+	for _, a := range l.running() {
+		if a.env != nil {
+			a.env.stop()
+		}
+	}
+}

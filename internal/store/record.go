@@ -1,0 +1,53 @@
+package store
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/proa-project/proa/internal/object"
+)
+
+// Codec turns a collection's objects into stored bytes and back.
+type Codec interface {
+	Encode(obj object.Object) ([]byte, error)
+	// Decode returns an object that does not refer to data.
+	Decode(data []byte) (object.Object, error)
+}
+
+// Record is one version of one object. It never changes.
+type Record struct {
+	Revision int64
+
+	size    int
+	obj     object.Object
+	encoded *encoded // in place of obj
+}
+
+type encoded struct {
+	data  []byte
+	codec Codec
+}
+
+// NewRecord wraps an object that was read at a revision and will not change again.
+func NewRecord(obj object.Object, revision int64) *Record {
+	return &Record{Revision: revision, obj: obj}
+}
+
+// Object returns the object, which the caller must not change. A nil Record has none.
+func (r *Record) Object() object.Object {
+	if r == nil {
+		return nil
+	}
+	if r.encoded == nil {
+		return r.obj
+	}
+	obj, err := r.encoded.codec.Decode(r.encoded.data)
+	if err != nil {
+		panic(fmt.Sprintf("a record that decoded when it was stored no longer does: %v", err))
+	}
+	obj.SetResourceVersion(FormatRevision(r.Revision))
+	return obj
+}
+
+// FormatRevision spells a revision as a resourceVersion.
+func FormatRevision(revision int64) string { return strconv.FormatInt(revision, 10) }

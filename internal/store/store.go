@@ -1,0 +1,239 @@
+// Package store holds every object once, decoded and immutable, as a mirror of a backend's
+// history. A change is seen by anyone only when the backend has made it durable.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/proa-project/proa/internal/object"
+)
+
+// MaxObjectBytes limits an object's stored form, as etcd's request limit does upstream.
+const MaxObjectBytes = 3 << 19
+
+// ErrTooLarge means that an object exceeds MaxObjectBytes.
+var ErrTooLarge = errors.New("request is too large")
+
+const keyRoot = "/registry/"
+
+// Collection says how the objects of one resource are stored.
+type Collection struct {
+	Resource object.Resource
+	// Name follows "/registry/" in keys. It has one or two path segments.
+	Name  string
+	Codec Codec
+	// KeepEncoded trades the cost of each read for memory.
+	KeepEncoded bool
+}
+
+type collection struct {
+	Collection
+	table    *Table
+	siblings siblings
+}
+
+func (c *collection) path(key object.Key) string {
+	if key.Namespace == "" {
+		return keyRoot + c.Name + "/" + key.Name
+	}
+	return keyRoot + c.Name + "/" + key.Namespace + "/" + key.Name
+}
+
+// Store is safe for concurrent use.
+type Store struct {
+	backend    Backend
+	byResource map[object.Resource]*collection
+	byName     map[string]*collection
+	revision   atomic.Int64
+}
+
+// Open loads the collections from a backend and follows it. now ages the watch history.
+func Open(backend Backend, collections []Collection, now func() time.Time) (*Store, error) {
+	s := &Store{backend: backend, byResource: map[object.Resource]*collection{}, byName: map[string]*collection{}}
+	for _, described := range collections {
+		c := &collection{Collection: described, table: NewTable()}
+		s.byResource[c.Resource], s.byName[c.Name] = c, c
+	}
+	revision, err := backend.Follow(mirror{s})
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range s.byName {
+		c.table.mu.Lock()
+		c.table.history = history{now: now, floor: max(revision, c.table.revision)}
+		c.table.mu.Unlock()
+	}
+	s.revision.CompareAndSwap(0, revision)
+	return s, nil
+}
+
+// Close closes the backend.
+func (s *Store) Close() error { return s.backend.Close() }
+
+// Table returns the table of a resource that the store was opened with.
+func (s *Store) Table(resource object.Resource) *Table { return s.byResource[resource].table }
+
+// Revision returns a revision up to which every table has seen every commit.
+func (s *Store) Revision() int64 { return s.revision.Load() }
+
+// Barrier returns once the store has seen every commit made anywhere before the call.
+func (s *Store) Barrier(ctx context.Context) error { return s.backend.Barrier(ctx) }
+
+// Commit replaces one version of an object with another.
+type Commit struct {
+	Resource object.Resource
+	Key      object.Key
+	// Replaces is the record that must still be current, or nil to create.
+	Replaces *Record
+	// Object passes to the store, and is nil to delete. It may share parts with the
+	// object that it replaces.
+	Object object.Object
+	// Requires lists other objects that must not have changed either.
+	Requires []Requirement
+}
+
+// Requirement names an object and its expected record, which is nil for an absent one.
+type Requirement struct {
+	Resource object.Resource
+	Key      object.Key
+	Record   *Record
+}
+
+// Result is the object as stored, which is nil after a delete, or an error.
+type Result struct {
+	Object object.Object
+	Err    error
+}
+
+// Commit tries each commit by itself, sharing one sync. One that changes nothing succeeds
+// and keeps its revision.
+func (s *Store) Commit(ctx context.Context, commits ...Commit) []Result {
+	results := make([]Result, len(commits))
+	txns := make([]Txn, 0, len(commits))
+	positions := make([]int, 0, len(commits))
+	for i, commit := range commits {
+		c := s.byResource[commit.Resource]
+		txn := Txn{Guard: Guard{c.path(commit.Key), revisionOf(commit.Replaces)}}
+		for _, required := range commit.Requires {
+			txn.Guards = append(txn.Guards, Guard{s.byResource[required.Resource].path(required.Key), revisionOf(required.Record)})
+		}
+		if commit.Object != nil {
+			if old := commit.Replaces.Object(); c.settle(commit.Object, old) {
+				results[i].Object = old
+				continue
+			}
+			if txn.Value, results[i].Err = c.encode(commit.Object); results[i].Err != nil {
+				continue
+			}
+			txn.Decoded = commit.Object
+		}
+		txns, positions = append(txns, txn), append(positions, i)
+	}
+	if len(txns) == 0 {
+		return results
+	}
+	for n, err := range s.backend.Commit(ctx, txns) {
+		i := positions[n]
+		if results[i].Err = err; err == nil {
+			results[i].Object = commits[i].Object
+		}
+	}
+	return results
+}
+
+func revisionOf(record *Record) int64 {
+	if record == nil {
+		return 0
+	}
+	return record.Revision
+}
+
+// settle makes obj ready to be shared, and reports whether it is the same as old.
+func (c *collection) settle(obj, old object.Object) bool {
+	if old == nil {
+		share(obj, c.siblings.of(obj))
+		return false
+	}
+	obj.SetResourceVersion(old.GetResourceVersion())
+	return share(obj, old)
+}
+
+func (c *collection) encode(obj object.Object) ([]byte, error) {
+	obj.SetResourceVersion("")
+	value, err := c.Codec.Encode(obj)
+	if len(value) > MaxObjectBytes {
+		return nil, ErrTooLarge
+	}
+	return value, err
+}
+
+// mirror keeps the backend's side of the store out of its exported methods.
+type mirror struct{ *Store }
+
+// locate returns a nil collection for a key that this store does not hold.
+func (m mirror) locate(path string) (*collection, object.Key) {
+	rest := strings.TrimPrefix(path, keyRoot)
+	for end := range len(rest) {
+		if rest[end] != '/' {
+			continue
+		}
+		if c := m.byName[rest[:end]]; c != nil {
+			if namespace, name, namespaced := strings.Cut(rest[end+1:], "/"); namespaced {
+				return c, object.Key{Namespace: namespace, Name: name}
+			}
+			return c, object.Key{Name: rest[end+1:]}
+		}
+	}
+	return nil, object.Key{}
+}
+
+func (m mirror) Revision(path string) int64 {
+	c, key := m.locate(path)
+	if c == nil {
+		return 0
+	}
+	return revisionOf(c.table.Get(key))
+}
+
+func (m mirror) Apply(entry Entry) error {
+	err := m.Load(entry)
+	m.revision.Store(entry.Revision)
+	return err
+}
+
+func (m mirror) Load(entry Entry) error {
+	c, key := m.locate(entry.Key)
+	if c == nil {
+		return nil
+	}
+	if entry.Value == nil {
+		c.table.Put(key, nil, entry.Revision)
+		return nil
+	}
+	obj, madeHere := entry.Decoded.(object.Object)
+	if !madeHere {
+		var err error
+		if obj, err = c.Codec.Decode(entry.Value); err != nil {
+			return fmt.Errorf("decoding %s: %w", entry.Key, err)
+		}
+		like := c.siblings.of(obj)
+		shareFieldSets(obj, like)
+		share(obj, like)
+	}
+	obj.SetResourceVersion(FormatRevision(entry.Revision))
+	decoded := &Record{Revision: entry.Revision, size: len(entry.Value), obj: obj}
+	kept := decoded
+	if c.KeepEncoded {
+		kept = &Record{Revision: entry.Revision, size: len(entry.Value), encoded: &encoded{slices.Clone(entry.Value), c.Codec}}
+	}
+	c.siblings.remember(obj)
+	// The object's own strings make the key, so that the path can be freed.
+	c.table.put(object.KeyOf(obj), kept, decoded, entry.Revision)
+	return nil
+}
