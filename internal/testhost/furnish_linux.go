@@ -40,7 +40,7 @@ func enterCgroup(name string) error {
 	if err != nil {
 		return err
 	}
-	if err := parent.Child(name).Join(); err != nil {
+	if err := parent.Child(name).Add(os.Getpid()); err != nil {
 		return err
 	}
 	if err := unix.Unshare(unix.CLONE_NEWCGROUP); err != nil {

@@ -168,10 +168,10 @@ func (d Dir) create() error {
 	return nil
 }
 
-// Join moves this process into the group.
-func (g Group) Join() error {
+// Add moves a process into the group.
+func (g Group) Add(pid int) error {
 	for _, d := range g {
-		if err := d.write("cgroup.procs", "0"); err != nil {
+		if err := d.write("cgroup.procs", strconv.Itoa(pid)); err != nil {
 			return err
 		}
 	}

@@ -1,0 +1,80 @@
+package supervisor
+
+import (
+	"syscall"
+	"time"
+)
+
+// version changes when a running supervisor and a newer Proa would misunderstand each
+// other. Adding a field does not change it. The hello and quit messages never change.
+const version = 1
+
+// Files in a process's directory.
+const (
+	// PIDFile is where the launcher must write the ID of the process it leaves behind.
+	PIDFile = "pid"
+	// ConsoleSocket is where the launcher of a process with a terminal must send that. The
+	// launcher runs in the process's directory, so this short name reaches it.
+	ConsoleSocket = "console"
+
+	exitFile    = "exit.json"
+	logFile     = "log"
+	previousLog = "log.1"
+)
+
+// Process describes a container, or a command to run in one.
+type Process struct {
+	ID string `json:"id"`
+	// Dir is the process's own directory, which must exist.
+	Dir string `json:"dir"`
+	// Launcher is a command that starts the process and exits, such as `crun run --detach`.
+	Launcher []string `json:"launcher"`
+	// Enter lists the "tasks" files of the v1 cgroups that the launcher is born in, and
+	// Leave those that the thread which starts it then returns to.
+	Enter []string `json:"enter,omitempty"`
+	Leave []string `json:"leave,omitempty"`
+	// Attached is set if the client has the process's streams. Such a process has no log
+	// and no record, and is killed when the client goes.
+	Attached bool `json:"attached,omitempty"`
+	Terminal bool `json:"terminal,omitempty"`
+	// OpenStdin gives a container an input that never ends, instead of an empty one.
+	OpenStdin bool `json:"openStdin,omitempty"`
+}
+
+// Exit says how a process ended.
+type Exit struct {
+	// Code is the exit status, or 128 plus the signal that killed it.
+	Code int32     `json:"code"`
+	At   time.Time `json:"at"`
+	// StartError is set if the process never ran.
+	StartError string `json:"startError,omitempty"`
+}
+
+type operation string
+
+// On each connection the supervisor first sends hello, a keep for each socket it holds, a
+// running for each container, and ready. It answers a start with started, unless that
+// fails, and in either case with exited at the end.
+const (
+	opHello   operation = "hello"
+	opRunning operation = "running"
+	opReady   operation = "ready"
+	opStarted operation = "started" // Carries the terminal of an attached process.
+	opExited  operation = "exited"
+
+	opStart  operation = "start" // Carries the three streams of an attached process.
+	opSignal operation = "signal"
+	opKeep   operation = "keep" // Carries the socket.
+	opQuit   operation = "quit"
+)
+
+// message is one packet, in either direction.
+type message struct {
+	Op      operation      `json:"op"`
+	ID      string         `json:"id,omitempty"`
+	Version int            `json:"version,omitempty"`
+	PID     int            `json:"pid,omitempty"`
+	Signal  syscall.Signal `json:"signal,omitempty"`
+	Process *Process       `json:"process,omitempty"`
+	Exit    *Exit          `json:"exit,omitempty"`
+}
