@@ -33,3 +33,10 @@ func Millis(lists ...corev1.ResourceList) {
 		}
 	}
 }
+
+// Drop clears an optional field.
+func Drop[T any](field **T) {
+	if *field != nil {
+		*field = nil
+	}
+}

@@ -1,10 +1,10 @@
 package podspec
 
 import (
-	"strings"
-
 	corev1 "k8s.io/api/core/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/proa-project/proa/internal/kinds/check"
 )
 
 // QOSClass works out a Pod's quality of service from its CPU and memory. Pod-level
@@ -15,7 +15,7 @@ func QOSClass(spec *corev1.PodSpec) corev1.PodQOSClass {
 		for _, name := range [...]corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
 			request, limit := resources.Requests[name], resources.Limits[name]
 			asksForSome = asksForSome || request.Sign() > 0 || limit.Sign() > 0
-			pinsAll = pinsAll && limit.Sign() > 0 && request.Cmp(limit) == 0
+			pinsAll = pinsAll && limit.Sign() > 0 && check.Compare(request, limit) == 0
 		}
 	}
 	if hasPodResources(spec) {
@@ -40,13 +40,9 @@ func hasPodResources(spec *corev1.PodSpec) bool {
 	return spec.Resources != nil && len(spec.Resources.Requests)+len(spec.Resources.Limits) > 0
 }
 
-func isHugePages(name corev1.ResourceName) bool {
-	return strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)
-}
-
 // containerTotals returns the most that the containers need at any one time.
 func containerTotals(spec *corev1.PodSpec) (requests, limits corev1.ResourceList) {
-	pod, options := &corev1.Pod{Spec: *spec}, resourcehelper.PodResourcesOptions{}
+	pod, options := &corev1.Pod{Spec: *spec.DeepCopy()}, resourcehelper.PodResourcesOptions{}
 	return resourcehelper.AggregateContainerRequests(pod, options), resourcehelper.AggregateContainerLimits(pod, options)
 }
 
@@ -59,7 +55,7 @@ func defaultPodResources(spec *corev1.PodSpec) {
 	pod := spec.Resources
 	requests, limits := containerTotals(spec)
 	for name, limit := range limits {
-		if _, requested := pod.Requests[name]; isHugePages(name) && !requested {
+		if _, requested := pod.Requests[name]; check.IsHugePages(name) && !requested {
 			setIfAbsent(&pod.Limits, name, limit)
 		}
 	}
