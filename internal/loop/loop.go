@@ -121,3 +121,12 @@ func (l *Loop) Close() {
 		}
 	}
 }
+
+// Components returns the names of the components, in the order in which they were started.
+func (l *Loop) Components() []string {
+	var names []string
+	for _, a := range l.running() {
+		names = append(names, a.name)
+	}
+	return names
+}

@@ -3,6 +3,8 @@
 package object
 
 import (
+	"reflect"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -39,4 +41,13 @@ func (k Key) String() string {
 // Copy returns a deep copy of obj, which the caller may change.
 func Copy[T Object](obj T) T {
 	return obj.DeepCopyObject().(T)
+}
+
+// Shallow returns a copy of obj that shares everything behind its pointers, maps and
+// slices. The caller may assign to its fields, but not change what they refer to.
+func Shallow[T Object](obj T) T {
+	original := reflect.ValueOf(obj).Elem()
+	copied := reflect.New(original.Type())
+	copied.Elem().Set(original)
+	return copied.Interface().(T)
 }

@@ -26,3 +26,14 @@ func (q Query) Matches(obj Object) bool {
 func (q Query) MatchesKey(key Key) bool {
 	return (q.Namespace == "" || q.Namespace == key.Namespace) && (q.Name == "" || q.Name == key.Name)
 }
+
+// Widenings lists the queries of subscriptions that would hold all that q selects.
+func (q Query) Widenings() [5]Query {
+	return [...]Query{
+		{},
+		{Namespace: q.Namespace},
+		{Namespace: q.Namespace, Name: q.Name},
+		{Index: q.Index, Value: q.Value},
+		{Namespace: q.Namespace, Index: q.Index, Value: q.Value},
+	}
+}

@@ -28,7 +28,7 @@ func (e *ExpiredError) Error() string {
 type history struct {
 	now     func() time.Time // nil keeps nothing
 	changes []pastChange
-	bytes   int
+	bytes   int // of the replaced versions, which only the history keeps alive
 	// floor is the oldest revision that changes leads on from.
 	floor int64
 }
@@ -38,14 +38,6 @@ type pastChange struct {
 	at time.Time
 }
 
-// weight counts the version that only the history keeps alive.
-func (c *pastChange) weight() int {
-	if c.Old == nil {
-		return 0
-	}
-	return c.Old.size
-}
-
 func (h *history) add(change Change) {
 	if h.now == nil {
 		h.floor = change.Revision
@@ -53,10 +45,10 @@ func (h *history) add(change Change) {
 	}
 	latest := pastChange{change, h.now()}
 	h.changes = append(h.changes, latest)
-	h.bytes += latest.weight()
+	h.bytes += change.Old.Size()
 	for len(h.changes) > historyChanges || h.bytes > historyBytes || latest.at.Sub(h.changes[0].at) > historyAge {
 		h.floor = h.changes[0].Revision
-		h.bytes -= h.changes[0].weight()
+		h.bytes -= h.changes[0].Old.Size()
 		h.changes[0] = pastChange{}
 		h.changes = h.changes[1:]
 	}

@@ -1,0 +1,155 @@
+package api
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/proa-project/proa/internal/object"
+)
+
+const firstNodePort, lastNodePort = 30000, 32767
+
+// allocate fills in the address and node ports that a Service leaves open, and checks those
+// that it asks for. It reserves nothing: claim does, once the Service has proved valid.
+func (w *attempt) allocate(obj, old object.Object) (field.ErrorList, error) {
+	service, is := obj.(*corev1.Service)
+	if !is || w.Subresource != "" || service.Spec.Type == corev1.ServiceTypeExternalName {
+		return nil, nil
+	}
+	had := claimsOf(old)
+	open := func(c claim) bool { return slices.Contains(had, c) || w.api.available(c, object.KeyOf(service)) }
+	if previous, _ := old.(*corev1.Service); previous == nil || previous.Spec.ClusterIP == "" {
+		if problems, err := w.api.allocateAddress(service, open); len(problems) > 0 || err != nil {
+			return problems, err
+		}
+	}
+	return w.api.allocatePorts(service, open)
+}
+
+func (a *API) allocateAddress(service *corev1.Service, open func(claim) bool) (field.ErrorList, error) {
+	size := 1<<(32-a.serviceRange.Bits()) - 2
+	first := binary.BigEndian.Uint32(a.serviceRange.Addr().AsSlice()) + 1
+	address := func(offset int) netip.Addr {
+		return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, first+uint32(offset))))
+	}
+	if service.Spec.ClusterIP == "" {
+		offset, found := a.pick(size, min(max(16, size/16), 256), func(n int) bool { return open(addressClaim(address(n))) })
+		if !found {
+			return nil, errors.New("failed to allocate a serviceIP: range is full")
+		}
+		service.Spec.ClusterIP = address(offset).String()
+		service.Spec.ClusterIPs = []string{service.Spec.ClusterIP}
+		return nil, nil
+	}
+
+	asked, err := netip.ParseAddr(service.Spec.ClusterIP)
+	var refusal string
+	switch {
+	case err != nil: // "None", or something for validation to refuse
+		return nil, nil
+	case asked.Less(address(0)) || address(size-1).Less(asked):
+		refusal = "the provided network does not match the current range"
+	case !open(addressClaim(asked)):
+		refusal = "provided IP is already allocated"
+	default:
+		return nil, nil
+	}
+	return field.ErrorList{field.Invalid(field.NewPath("spec", "clusterIPs"), service.Spec.ClusterIPs,
+		fmt.Sprintf("failed to allocate IP %s: %s", asked, refusal))}, nil
+}
+
+// nodePort is one of a Service's fields that holds a node port.
+type nodePort struct {
+	number *int32
+	// index is the place in spec.ports, or -1 for the health check's port.
+	index int
+}
+
+func (p nodePort) path() *field.Path {
+	if p.index < 0 {
+		return field.NewPath("spec", "healthCheckNodePort")
+	}
+	return field.NewPath("spec", "ports").Index(p.index).Child("nodePort")
+}
+
+func nodePortsOf(service *corev1.Service) []nodePort {
+	spec := &service.Spec
+	balanced := spec.Type == corev1.ServiceTypeLoadBalancer
+	var ports []nodePort
+	if balanced || spec.Type == corev1.ServiceTypeNodePort {
+		for i := range spec.Ports {
+			ports = append(ports, nodePort{&spec.Ports[i].NodePort, i})
+		}
+	}
+	if balanced && spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal {
+		ports = append(ports, nodePort{&spec.HealthCheckNodePort, -1})
+	}
+	return ports
+}
+
+func (a *API) allocatePorts(service *corev1.Service, open func(claim) bool) (field.ErrorList, error) {
+	ports := nodePortsOf(service)
+	used := map[int32]bool{}
+	// Ports that differ only in protocol share a node port.
+	shared := map[int32]int32{}
+	for _, port := range ports {
+		switch asked := *port.number; {
+		case asked == 0:
+			continue
+		case asked < firstNodePort || asked > lastNodePort:
+			return field.ErrorList{field.Invalid(port.path(), asked, fmt.Sprintf(
+				"provided port is not in the valid range. The range of valid ports is %d-%d", firstNodePort, lastNodePort))}, nil
+		case !open(portClaim(asked)) || port.index < 0 && used[asked]:
+			return field.ErrorList{field.Invalid(port.path(), asked, "provided port is already allocated")}, nil
+		}
+		if used[*port.number] = true; port.index >= 0 {
+			shared[service.Spec.Ports[port.index].Port] = *port.number
+		}
+	}
+
+	declined := service.Spec.AllocateLoadBalancerNodePorts != nil && !*service.Spec.AllocateLoadBalancerNodePorts
+	for _, port := range ports {
+		if *port.number != 0 || declined && port.index >= 0 {
+			continue
+		}
+		servicePort := int32(-1)
+		if port.index >= 0 {
+			servicePort = service.Spec.Ports[port.index].Port
+		}
+		if shared[servicePort] == 0 {
+			const size = lastNodePort - firstNodePort + 1
+			offset, found := a.pick(size, size/32, func(n int) bool {
+				return !used[int32(firstNodePort+n)] && open(portClaim(int32(firstNodePort+n)))
+			})
+			if !found {
+				return nil, errors.New("failed to allocate a nodePort: range is full")
+			}
+			shared[servicePort] = int32(firstNodePort + offset)
+		}
+		*port.number, used[shared[servicePort]] = shared[servicePort], true
+	}
+	return nil, nil
+}
+
+// pick draws a free number below size. It leaves the lowest few for those who choose their
+// own, until nothing else is left.
+func (a *API) pick(size, few int, free func(int) bool) (int, bool) {
+	few = min(few, size)
+	for _, band := range [][2]int{{few, size - few}, {0, few}} {
+		if first, width := band[0], band[1]; width > 0 {
+			start := a.random.IntN(width)
+			for step := range width {
+				if n := first + (start+step)%width; free(n) {
+					return n, true
+				}
+			}
+		}
+	}
+	return 0, false
+}

@@ -1,0 +1,162 @@
+package api
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/proa-project/proa/internal/kinds"
+	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/store"
+)
+
+// Get returns the latest version of an object, which is no older than resourceVersion.
+func (a *API) Get(ctx context.Context, kind *kinds.Kind, key object.Key, resourceVersion string) (object.Object, error) {
+	if _, err := a.reach(ctx, resourceVersion); err != nil {
+		return nil, err
+	}
+	if record := a.store.Table(kind.Resource()).Get(key); record != nil {
+		return record.Object(), nil
+	}
+	return nil, apierrors.NewNotFound(kind.Resource(), key.Name)
+}
+
+// reach makes sure that the store is as fresh as a resourceVersion demands, and parses it.
+func (a *API) reach(ctx context.Context, resourceVersion string) (int64, error) {
+	asked, err := parseRevision(resourceVersion)
+	if err != nil || resourceVersion != "" && asked <= a.store.Revision() {
+		return asked, err
+	}
+	if err := a.store.Barrier(ctx); err != nil {
+		return 0, statusOf(err)
+	}
+	if current := a.store.Revision(); asked > current {
+		err := apierrors.NewTimeoutError(fmt.Sprintf("Too large resource version: %d, current: %d", asked, current), 1)
+		err.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: metav1.CauseTypeResourceVersionTooLarge, Message: "Too large resource version"}}
+		return 0, err
+	}
+	return asked, nil
+}
+
+func parseRevision(resourceVersion string) (int64, error) {
+	if resourceVersion == "" {
+		return 0, nil
+	}
+	revision, err := strconv.ParseUint(resourceVersion, 10, 63)
+	if err != nil {
+		return 0, apierrors.NewBadRequest(fmt.Sprintf("invalid resource version: %q", resourceVersion))
+	}
+	return int64(revision), nil
+}
+
+// Page is a list, or a part of one.
+type Page struct {
+	Meta  metav1.ListMeta
+	Items []object.Object
+}
+
+// position is what a continue token holds: every page of a list comes from one revision.
+type position struct {
+	Revision int64      `json:"rv"`
+	After    object.Key `json:"after"`
+	// Remaining saves counting the rest of an unfiltered list again for each page.
+	Remaining int64 `json:"left,omitempty"`
+}
+
+func (p position) token() string {
+	encoded, _ := json.Marshal(p) // numbers and strings always encode
+	return base64.RawURLEncoding.EncodeToString(encoded)
+}
+
+// List returns the objects that options select, in a namespace or in all.
+func (a *API) List(ctx context.Context, kind *kinds.Kind, namespace string, options metav1.ListOptions) (*Page, error) {
+	selection, err := newSelection(kind, namespace, options)
+	if err != nil {
+		return nil, err
+	}
+	from, err := a.startOfPage(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	page, err := a.page(selection, from, options.Limit)
+	var expired *store.ExpiredError
+	if !errors.As(err, &expired) {
+		return page, err
+	}
+	if options.Continue == "" {
+		return nil, apierrors.NewResourceExpired("The resourceVersion for the provided list is too old.")
+	}
+	gone := apierrors.NewResourceExpired("The provided continue parameter is too old to display a consistent list result. " +
+		"Start a new list, or use the continue token in this response to get the rest as it is now.")
+	gone.ErrStatus.Continue = position{After: from.After}.token()
+	return nil, gone
+}
+
+func (a *API) startOfPage(ctx context.Context, options metav1.ListOptions) (position, error) {
+	var from position
+	asked, err := a.reach(ctx, options.ResourceVersion)
+	switch {
+	case err != nil:
+		return from, err
+	case options.Continue != "":
+		if asked != 0 {
+			return from, apierrors.NewBadRequest("specifying resource version is not allowed when using continue")
+		}
+		encoded, err := base64.RawURLEncoding.DecodeString(options.Continue)
+		if err == nil {
+			err = json.Unmarshal(encoded, &from)
+		}
+		if err != nil {
+			return from, apierrors.NewBadRequest(fmt.Sprintf("invalid continue token: %v", err))
+		}
+	case options.ResourceVersionMatch == metav1.ResourceVersionMatchExact, options.ResourceVersionMatch == "" && options.Limit > 0:
+		from.Revision = asked
+	}
+	if current := a.store.Revision(); from.Revision <= 0 || from.Revision > current {
+		from.Revision = current
+	}
+	return from, nil
+}
+
+func (a *API) page(s *selection, from position, limit int64) (*Page, error) {
+	const leastChunk = 512
+	page := &Page{Meta: metav1.ListMeta{ResourceVersion: store.FormatRevision(from.Revision)}}
+	chunk := math.MaxInt
+	if limit > 0 && limit < math.MaxInt32 && (s.filtered() || from.Remaining > 0) {
+		chunk = max(int(limit)+1, leastChunk)
+	}
+	for {
+		rows, err := a.store.Table(s.kind.Resource()).ListAt(s.query, from.Revision, from.After, chunk)
+		if err != nil {
+			return nil, err
+		}
+		if chunk == math.MaxInt {
+			from.Remaining = int64(len(rows))
+		}
+		for _, row := range rows {
+			if limit > 0 && int64(len(page.Items)) == limit {
+				if s.filtered() {
+					from.Remaining = 0
+				} else {
+					page.Meta.RemainingItemCount = &from.Remaining
+				}
+				page.Meta.Continue = from.token()
+				return page, nil
+			}
+			if obj := row.Record.Object(); s.matches(obj) {
+				page.Items = append(page.Items, obj)
+			}
+			from.After, from.Remaining = row.Key, from.Remaining-1
+		}
+		if len(rows) < chunk {
+			return page, nil
+		}
+	}
+}

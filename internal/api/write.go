@@ -1,0 +1,260 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/proa-project/proa/internal/admission"
+	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/kinds"
+	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/ownership"
+	"github.com/proa-project/proa/internal/store"
+)
+
+// Verb is the kind of a write.
+type Verb string
+
+// The verbs.
+const (
+	Create Verb = "create"
+	Update Verb = "update"
+	Patch  Verb = "patch"
+	Delete Verb = "delete"
+)
+
+// Request is one write to one object.
+type Request struct {
+	Verb Verb
+	Kind *kinds.Kind
+	// Key has no name for a create, unless at a subresource.
+	Key         object.Key
+	Subresource string
+
+	// Object is only read: the funnel works on a copy.
+	Object    object.Object
+	Patch     []byte
+	PatchType types.PatchType
+	Delete    metav1.DeleteOptions
+
+	User    *auth.User
+	Manager string
+	Force   bool
+	DryRun  bool
+	// FieldValidation says what to do about unknown fields that a patch brings in.
+	FieldValidation string
+
+	requires []store.Requirement
+}
+
+// Result is the outcome of a write. Err, if set, is an *apierrors.StatusError.
+type Result struct {
+	Object object.Object
+	// Created and Removed say that the object has just come to be, or ceased to.
+	Created, Removed bool
+	Warnings         []string
+	Err              error
+}
+
+// Write takes each request through the funnel. They succeed or fail one by one, and those
+// that succeed share a sync.
+func (a *API) Write(ctx context.Context, requests ...Request) []Result {
+	results := make([]Result, len(requests))
+	attempts := make([]attempt, len(requests))
+	open := make([]*attempt, len(requests))
+	for i := range requests {
+		attempts[i] = attempt{api: a, ctx: ctx, Request: &requests[i], result: &results[i]}
+		open[i] = &attempts[i]
+	}
+	for len(open) > 0 {
+		open = a.try(ctx, open)
+	}
+	return results
+}
+
+// try returns the attempts that lost a race, to be made again on the newer state.
+func (a *API) try(ctx context.Context, attempts []*attempt) (lost []*attempt) {
+	commits := make([]store.Commit, 0, len(attempts))
+	committing := attempts[:0]
+	for _, w := range attempts {
+		if err := w.prepare(); err != nil || w.commit == nil || w.DryRun {
+			if w.conclude(err) {
+				lost = append(lost, w)
+			}
+			continue
+		}
+		w.commit.Requires = w.relied
+		commits, committing = append(commits, *w.commit), append(committing, w)
+	}
+	for i, outcome := range a.store.Commit(ctx, commits...) {
+		w := committing[i]
+		if outcome.Object != nil {
+			w.result.Object = outcome.Object
+		}
+		if w.conclude(outcome.Err) {
+			lost = append(lost, w)
+		}
+	}
+	return lost
+}
+
+// attempt is one pass of a request through the funnel, against one state of the store.
+type attempt struct {
+	*Request
+	api    *API
+	ctx    context.Context
+	result *Result
+
+	// commit stays nil if there is nothing to store.
+	commit *store.Commit
+	relied []store.Requirement
+	// claims are those to give back afterwards, unless the stored object holds them.
+	claims []claim
+}
+
+func (w *attempt) prepare() error {
+	*w.result, w.commit, w.relied, w.claims = Result{}, nil, w.requires, nil
+	if err := w.ctx.Err(); err != nil {
+		return apierrors.NewTimeoutError(fmt.Sprintf("request did not complete: %v", err), 0)
+	}
+	if !w.served() {
+		return apierrors.NewMethodNotSupported(w.Kind.Resource(), string(w.Verb))
+	}
+	if w.Verb == Create && w.Subresource == "" {
+		obj := object.Copy(w.Object)
+		w.Kind.Default(obj)
+		return w.create(obj, true)
+	}
+	current := w.table().Get(w.Key)
+	switch {
+	case current == nil:
+		return w.createMissing()
+	case w.Verb == Delete:
+		return w.delete(current)
+	case w.Subresource == bindingSubresource:
+		return w.bind(current)
+	case w.Subresource == scaleSubresource:
+		return w.scale(current)
+	default:
+		return w.update(current)
+	}
+}
+
+func (w *attempt) served() bool {
+	changes := w.Verb == Update || w.Verb == Patch
+	switch w.Subresource {
+	case "":
+		return true
+	case bindingSubresource:
+		return w.Kind == kinds.Pod && w.Verb == Create
+	case scaleSubresource:
+		return w.Kind.Scale != nil && changes
+	default:
+		_, known := w.Kind.Subresources[w.Subresource]
+		return known && changes
+	}
+}
+
+// conclude sets the result, and reports whether to try again.
+func (w *attempt) conclude(err error) (again bool) {
+	w.api.release(w.ctx, w.claims)
+	if err != nil {
+		*w.result = Result{Err: statusOf(err), Warnings: w.result.Warnings}
+	} else if w.Subresource == scaleSubresource {
+		w.result.Object = ScaleOf(w.Kind, w.result.Object)
+	}
+	return errors.Is(err, store.ErrConflict) && len(w.requires) == 0
+}
+
+func statusOf(err error) *apierrors.StatusError {
+	var status *apierrors.StatusError
+	switch {
+	case errors.As(err, &status):
+		return status
+	case errors.Is(err, store.ErrTooLarge):
+		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("a stored object may have at most %d bytes", store.MaxObjectBytes))
+	default:
+		return apierrors.NewInternalError(err)
+	}
+}
+
+// put makes the attempt store obj in place of current, which is nil for a new object.
+func (w *attempt) put(obj object.Object, current *store.Record) {
+	obj.GetObjectKind().SetGroupVersionKind(w.Kind.GroupVersionKind())
+	w.result.Object, w.result.Created = obj, current == nil
+	w.commit = &store.Commit{Resource: w.Kind.Resource(), Key: object.KeyOf(obj), Replaces: current, Object: obj}
+}
+
+// remove makes the attempt delete current, and answer with last.
+func (w *attempt) remove(last object.Object, current *store.Record) {
+	last.GetObjectKind().SetGroupVersionKind(w.Kind.GroupVersionKind())
+	w.result.Object, w.result.Removed = last, true
+	w.commit = &store.Commit{Resource: w.Kind.Resource(), Key: w.Key, Replaces: current}
+	w.claims = append(w.claims, claimsOf(current.Object())...)
+}
+
+func (w *attempt) table() *store.Table { return w.api.store.Table(w.Kind.Resource()) }
+
+func (w *attempt) writer() ownership.Writer {
+	writer := ownership.Writer{
+		Manager:     w.Manager,
+		APIVersion:  w.Kind.GroupVersionKind().GroupVersion().String(),
+		Subresource: w.Subresource,
+		Time:        w.api.now(),
+	}
+	if sub, found := w.Kind.Subresources[w.Subresource]; found {
+		writer.Ignores = sub.Ignores
+	} else if _, hasStatus := w.Kind.Subresources["status"]; hasStatus {
+		writer.Ignores = onlyStatus
+	}
+	return writer
+}
+
+var onlyStatus = []string{"status"}
+
+// Rely implements admission.Cluster.
+func (w *attempt) Rely(resource object.Resource, key object.Key) object.Object {
+	record := w.api.store.Table(resource).Get(key)
+	w.relied = append(w.relied, store.Requirement{Resource: resource, Key: key, Record: record})
+	return record.Object()
+}
+
+// Warn implements admission.Cluster.
+func (w *attempt) Warn(text string) { w.result.Warnings = append(w.result.Warnings, text) }
+
+func mutating(p admission.Plugin) func(context.Context, *admission.Request) error { return p.Mutate }
+
+func validating(p admission.Plugin) func(context.Context, *admission.Request) error {
+	return p.Validate
+}
+
+func (w *attempt) admit(phase func(admission.Plugin) func(context.Context, *admission.Request) error, obj, old object.Object) error {
+	request := &admission.Request{
+		User: w.User, Resource: w.Kind.Resource(), Subresource: w.Subresource, Key: w.Key,
+		Object: obj, Old: old, DryRun: w.DryRun, Cluster: w,
+	}
+	if old == nil {
+		request.Key = object.KeyOf(obj)
+	}
+	for _, plugin := range admission.Chain {
+		if check := phase(plugin); check != nil {
+			if err := check(w.ctx, request); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// admitAsIs runs both phases, for writes that have no rules of a kind between them.
+func (w *attempt) admitAsIs(obj, old object.Object) error {
+	if err := w.admit(mutating, obj, old); err != nil {
+		return err
+	}
+	return w.admit(validating, obj, old)
+}

@@ -1,0 +1,129 @@
+// Package local is the client of a component in the server's own process. It reads the
+// store's very objects and writes through the funnel, with no encoding either way.
+package local
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/proa-project/proa/internal/api"
+	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/kinds"
+	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/store"
+)
+
+// Client implements client.Client.
+type Client struct {
+	api     *api.API
+	user    *auth.User
+	manager string
+
+	// trespass, if set, hears of each read outside the subscriptions.
+	trespass func(error)
+	mu       sync.Mutex
+	scopes   map[subscription]int
+}
+
+type subscription struct {
+	resource object.Resource
+	query    object.Query
+}
+
+// New returns a client that writes as user, and owns the fields it sets as manager.
+func New(a *api.API, user *auth.User, manager string) *Client {
+	return &Client{api: a, user: user, manager: manager}
+}
+
+// Confine makes the client report each read that no subscription covers, since a remote
+// client could not answer it. It must be called before the client is used.
+func (c *Client) Confine(trespass func(error)) {
+	c.trespass, c.scopes = trespass, map[subscription]int{}
+}
+
+// Kinds implements client.Reader.
+func (c *Client) Kinds() []*kinds.Kind { return c.api.Kinds() }
+
+// Get implements client.Reader.
+func (c *Client) Get(resource object.Resource, key object.Key) object.Object {
+	c.check(resource, object.Query{Namespace: key.Namespace, Name: key.Name})
+	return c.api.View(resource).Get(key).Object()
+}
+
+// List implements client.Reader.
+func (c *Client) List(resource object.Resource, q object.Query) []object.Object {
+	c.check(resource, q)
+	records := c.api.View(resource).List(q)
+	objects := make([]object.Object, len(records))
+	for i, record := range records {
+		objects[i] = record.Object()
+	}
+	return objects
+}
+
+func (c *Client) check(resource object.Resource, q object.Query) {
+	if c.trespass == nil {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, wider := range q.Widenings() {
+		if c.scopes[subscription{resource, wider}] > 0 {
+			return
+		}
+	}
+	c.trespass(fmt.Errorf("%s read %s (%+v) outside its subscriptions", c.user.Name, resource, q))
+}
+
+func (c *Client) count(sub subscription, change int) {
+	if c.trespass != nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.scopes[sub] += change
+	}
+}
+
+// Subscribe implements client.Client.
+func (c *Client) Subscribe(resource object.Resource, scope client.Scope, subscriber client.Subscriber) (cancel func()) {
+	sub := subscription{resource, scope.Query()}
+	c.count(sub, +1)
+	unsubscribe := c.api.View(resource).Subscribe(sub.query, func(change store.Change) {
+		subscriber.Changed(change.Old.Object(), change.New.Object())
+	})
+	subscriber.Synced()
+	return func() {
+		unsubscribe()
+		c.count(sub, -1)
+	}
+}
+
+// Write implements client.Client.
+func (c *Client) Write(ctx context.Context, writes ...client.Write) []client.Result {
+	results := make([]client.Result, len(writes))
+	requests := make([]api.Request, 0, len(writes))
+	positions := make([]int, 0, len(writes))
+	for i, w := range writes {
+		kind := c.api.Kind(w.Resource)
+		if kind == nil {
+			results[i].Err = apierrors.NewNotFound(w.Resource, w.Key.Name)
+			continue
+		}
+		positions = append(positions, i)
+		requests = append(requests, api.Request{
+			Verb: api.Verb(w.Verb), Kind: kind, Key: w.Key, Subresource: w.Subresource,
+			Object: w.Object, Patch: w.Patch, PatchType: w.PatchType, Delete: w.Delete,
+			User: c.user, Manager: c.manager,
+		})
+	}
+	for n, result := range c.api.Write(ctx, requests...) {
+		results[positions[n]] = client.Result{Object: result.Object, Err: result.Err}
+	}
+	return results
+}
+
+// Barrier implements client.Client.
+func (c *Client) Barrier(ctx context.Context) error { return c.api.Barrier(ctx) }

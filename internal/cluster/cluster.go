@@ -1,0 +1,144 @@
+// Package cluster puts the parts of a cluster together: the API, its server, the
+// controllers, the scheduler and nodes. It is the same on the real and the virtual clock.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/proa-project/proa/internal/api"
+	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/client/local"
+	"github.com/proa-project/proa/internal/controller"
+	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/scheduler"
+	"github.com/proa-project/proa/internal/server"
+	"github.com/proa-project/proa/internal/store"
+)
+
+// The cluster's address plan.
+var (
+	PodRange     = netip.MustParsePrefix("10.244.0.0/16")
+	ServiceRange = netip.MustParsePrefix("10.96.0.0/16")
+	APIAddress   = netip.MustParseAddr("10.96.0.1")
+	DNSAddress   = netip.MustParseAddr("10.96.0.10")
+)
+
+// Domain ends the cluster's DNS names.
+const Domain = "cluster.local"
+
+// The parts that can be disabled.
+const (
+	Controllers = "controllers"
+	Scheduler   = "scheduler"
+	DNS         = "dns"
+	Proxy       = "proxy"
+)
+
+// CheckDisabled refuses a name that is not that of a part.
+func CheckDisabled(names []string) error {
+	parts := []string{Controllers, Scheduler, DNS, Proxy}
+	for _, name := range names {
+		if !slices.Contains(parts, name) {
+			return fmt.Errorf("cannot disable %q: choose from %s", name, strings.Join(parts, ", "))
+		}
+	}
+	return nil
+}
+
+// Config describes a cluster. The cluster closes Loop and Backend.
+type Config struct {
+	Loop      *loop.Loop
+	Backend   store.Backend
+	Authority *auth.Authority
+	Disable   []string
+	Log       *slog.Logger
+	// Trespass, if set, hears of each read that a component makes outside its subscriptions.
+	Trespass func(error)
+}
+
+// Cluster is a running control plane, with the nodes that were added to it.
+type Cluster struct {
+	Config
+	API *api.API
+
+	server *server.Server
+	// nodes maps a node's name to its agent's http.Handler.
+	nodes sync.Map
+}
+
+// Start starts a control plane that listens nowhere and has no nodes.
+func Start(ctx context.Context, config Config) (*Cluster, error) {
+	opened, err := api.Open(ctx, api.Config{
+		Backend: config.Backend, Now: config.Loop.Now, Random: config.Loop, ServiceRange: ServiceRange,
+	})
+	if err != nil {
+		config.Loop.Close()
+		return nil, err
+	}
+	c := &Cluster{Config: config, API: opened}
+	c.server, err = server.New(server.Config{
+		API: opened, Authority: config.Authority, Node: c.nodeHandler, Now: config.Loop.Now, Log: config.Log,
+		Hosts: []string{
+			"localhost", "127.0.0.1", "::1", APIAddress.String(),
+			"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + Domain,
+		},
+	})
+	if err != nil {
+		config.Loop.Close()
+		return nil, errors.Join(err, opened.Close())
+	}
+
+	// Field managers keep upstream's names, which users' tools look for.
+	if c.Enabled(Controllers) {
+		for _, each := range controller.All(controller.Config{RootCA: config.Authority.Certificate}) {
+			c.Run(each.Name, auth.Controller(each.Name), "kube-controller-manager", each.Component)
+		}
+	}
+	if c.Enabled(Scheduler) {
+		c.Run("default-scheduler", &auth.User{Name: "system:kube-scheduler"}, "kube-scheduler", scheduler.Run)
+	}
+	return c, nil
+}
+
+// Enabled reports whether a part is to run.
+func (c *Cluster) Enabled(part string) bool { return !slices.Contains(c.Disable, part) }
+
+// Client returns a client in this process.
+func (c *Cluster) Client(user *auth.User, manager string) client.Client {
+	connected := local.New(c.API, user, manager)
+	if c.Trespass != nil {
+		connected.Confine(c.Trespass)
+	}
+	return connected
+}
+
+// Run starts a component that writes as user, and owns fields as manager.
+func (c *Cluster) Run(name string, user *auth.User, manager string, component loop.Component) {
+	c.Loop.Run(name, c.Client(user, manager), component)
+}
+
+// Serve starts to answer HTTPS on a listener, which Close closes.
+func (c *Cluster) Serve(listener net.Listener) { c.server.Serve(listener) }
+
+func (c *Cluster) nodeHandler(name string) http.Handler {
+	found, _ := c.nodes.Load(name)
+	handler, _ := found.(http.Handler)
+	return handler
+}
+
+// Close stops everything in this process. It leaves containers running.
+func (c *Cluster) Close() error {
+	err := c.server.Close()
+	c.Loop.Close()
+	return errors.Join(err, c.API.Close())
+}

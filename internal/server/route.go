@@ -1,0 +1,133 @@
+package server
+
+import (
+	"net/http"
+	"net/url"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/kinds"
+)
+
+// call is one request, and what has been made of it so far.
+type call struct {
+	*Server
+	w http.ResponseWriter
+	r *http.Request
+
+	auth.Action
+	query   url.Values
+	version string
+	// overlong is set if the path goes on past a subresource.
+	overlong bool
+	kind     *kinds.Kind
+	as       representation
+}
+
+var errNoRoute = &apierrors.StatusError{ErrStatus: metav1.Status{
+	Status: metav1.StatusFailure, Code: http.StatusNotFound, Reason: metav1.StatusReasonNotFound,
+	Message: "the server could not find the requested resource", Details: &metav1.StatusDetails{},
+}}
+
+var errMethod = &apierrors.StatusError{ErrStatus: metav1.Status{
+	Status: metav1.StatusFailure, Code: http.StatusMethodNotAllowed, Reason: metav1.StatusReasonMethodNotAllowed,
+	Message: "the server does not allow this method on the requested resource", Details: &metav1.StatusDetails{},
+}}
+
+// parse works out the action from the method and URL alone, since authorization comes
+// before any question of what exists.
+func (c *call) parse() {
+	c.Path, c.Verb = c.r.URL.Path, strings.ToLower(c.r.Method)
+	if c.r.URL.RawQuery != "" {
+		c.query = c.r.URL.Query()
+	}
+	parts := strings.Split(strings.Trim(c.Path, "/"), "/")
+	switch {
+	case len(parts) >= 3 && parts[0] == "api":
+		c.version, parts = parts[1], parts[2:]
+	case len(parts) >= 4 && parts[0] == "apis":
+		c.Resource.Group, c.version, parts = parts[1], parts[2], parts[3:]
+	default:
+		return
+	}
+	watches := len(parts) > 1 && parts[0] == "watch"
+	if watches {
+		parts = parts[1:]
+	}
+	if len(parts) > 2 && parts[0] == "namespaces" && parts[2] != "status" && parts[2] != "finalize" {
+		c.Key.Namespace, parts = parts[1], parts[2:]
+	}
+	c.overlong = len(parts) > 3
+	parts = append(parts, "", "")
+	c.Resource.Resource, c.Key.Name, c.Subresource = parts[0], parts[1], parts[2]
+
+	switch whole := c.Key.Name == ""; c.r.Method {
+	case http.MethodGet:
+		if watches || whole && c.flag("watch") {
+			c.Verb = "watch"
+		} else if whole {
+			c.Verb = "list"
+		}
+	case http.MethodPost:
+		c.Verb = "create"
+	case http.MethodPut:
+		c.Verb = "update"
+	case http.MethodDelete:
+		if whole {
+			c.Verb = "deletecollection"
+		}
+	}
+}
+
+// flag reads a boolean parameter as upstream does: anything but "0" and "false" is true.
+func (c *call) flag(name string) bool {
+	var set bool
+	values := c.query[name]
+	_ = runtime.Convert_Slice_string_To_bool(&values, &set, nil) // never fails
+	return set
+}
+
+func (c *call) serveResource() error {
+	c.kind = c.API.Kind(c.Resource)
+	if c.kind == nil || c.kind.Internal || c.kind.Version != c.version || c.overlong {
+		return errNoRoute
+	}
+	everywhere := c.kind.Namespaced && c.Key.Namespace == ""
+	if !c.kind.Namespaced && c.Key.Namespace != "" || everywhere && c.Key.Name != "" {
+		return errNoRoute
+	}
+	if stream := podStreams[c.Subresource]; stream != nil && c.kind == kinds.Pod {
+		return stream(c)
+	}
+	verbs, exists := verbsOf(c.kind, c.Subresource)
+	if !exists {
+		return errNoRoute
+	}
+	if err := c.negotiate(); err != nil {
+		return err
+	}
+
+	named := c.Key.Name != ""
+	switch {
+	case !verbs.has(c.Verb):
+		return errMethod
+	case c.Verb == "get":
+		return c.get()
+	case c.Verb == "list":
+		return c.list()
+	case c.Verb == "watch":
+		return c.watch()
+	case everywhere:
+		return errMethod
+	case c.Verb == "deletecollection":
+		return c.deleteCollection()
+	case named == (c.Verb == "create" && c.Subresource == ""):
+		return errMethod
+	default:
+		return c.write()
+	}
+}

@@ -1,0 +1,103 @@
+package server
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// podStreams are the subresources that a Pod's node answers. The server checks the request
+// and passes it on, in the form that upstream's kubelet takes.
+var podStreams = map[string]func(*call) error{
+	"log":         (*call).logs,
+	"exec":        (*call).exec,
+	"portforward": (*call).portForward,
+}
+
+func (c *call) logs() error {
+	pod, container, err := c.container()
+	if err != nil {
+		return err
+	}
+	if pod.Spec.NodeName == "" {
+		c.w.WriteHeader(http.StatusNoContent)
+		return nil
+	}
+	c.query.Del("container")
+	return c.toNode(pod, path.Join("/containerLogs", pod.Namespace, pod.Name, container), c.query)
+}
+
+func (c *call) exec() error {
+	pod, container, err := c.container()
+	if err != nil {
+		return err
+	}
+	query := url.Values{corev1.ExecCommandParam: c.query["command"]}
+	for ours, theirs := range map[string]string{
+		"stdin": corev1.ExecStdinParam, "stdout": corev1.ExecStdoutParam, "stderr": corev1.ExecStderrParam, "tty": corev1.ExecTTYParam,
+	} {
+		if c.flag(ours) {
+			query.Set(theirs, "1")
+		}
+	}
+	return c.toNode(pod, path.Join("/exec", pod.Namespace, pod.Name, container), query)
+}
+
+func (c *call) portForward() error {
+	pod, err := c.pod()
+	if err != nil {
+		return err
+	}
+	return c.toNode(pod, path.Join("/portForward", pod.Namespace, pod.Name), url.Values{corev1.PortHeader: c.query["ports"]})
+}
+
+func (c *call) pod() (*corev1.Pod, error) {
+	if !podSubresources[c.Subresource].verbs.has(c.Verb) {
+		return nil, errMethod
+	}
+	obj, err := c.API.Get(c.r.Context(), c.kind, c.Key, "")
+	pod, _ := obj.(*corev1.Pod)
+	return pod, err
+}
+
+func (c *call) container() (*corev1.Pod, string, error) {
+	pod, err := c.pod()
+	if err != nil {
+		return nil, "", err
+	}
+	var names []string
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		names = append(names, container.Name)
+	}
+	switch asked := c.query.Get("container"); {
+	case slices.Contains(names, asked):
+		return pod, asked, nil
+	case asked != "":
+		return nil, "", apierrors.NewBadRequest(fmt.Sprintf("container %s is not valid for pod %s", asked, pod.Name))
+	case len(pod.Spec.Containers) == 1:
+		return pod, pod.Spec.Containers[0].Name, nil
+	default:
+		return nil, "", apierrors.NewBadRequest(fmt.Sprintf(
+			"a container name must be specified for pod %s, choose one of: [%s]", pod.Name, strings.Join(names, " ")))
+	}
+}
+
+func (c *call) toNode(pod *corev1.Pod, path string, query url.Values) error {
+	if pod.Spec.NodeName == "" {
+		return apierrors.NewBadRequest(fmt.Sprintf("pod %s does not have a host assigned", pod.Name))
+	}
+	node := c.Node(pod.Spec.NodeName)
+	if node == nil {
+		return apierrors.NewServiceUnavailable(fmt.Sprintf("node %s has no agent that this server can reach", pod.Spec.NodeName))
+	}
+	forwarded := c.r.Clone(c.r.Context())
+	forwarded.URL.Path, forwarded.URL.RawPath, forwarded.URL.RawQuery = path, "", query.Encode()
+	node.ServeHTTP(c.w, forwarded)
+	return nil
+}
