@@ -27,10 +27,11 @@ var differs = sync.Pool{New: func() any { return new(differ) }}
 // not ignored, or nil if nothing did. A nil old is an empty object.
 func compare(old, obj object.Object, ignores []string) *change {
 	t := shape.Of(reflect.TypeOf(obj))
-	a, b := reflect.Zero(t.Go), reflect.ValueOf(obj).Elem()
-	if old != nil {
-		a = reflect.ValueOf(old).Elem()
+	a, b := reflect.ValueOf(old), reflect.ValueOf(obj).Elem()
+	if old == nil {
+		a = reflect.New(t.Go)
 	}
+	a = a.Elem()
 	d := differs.Get().(*differ)
 	defer differs.Put(d)
 	d.trace = d.trace[:0]

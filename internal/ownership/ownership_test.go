@@ -1,8 +1,8 @@
 package ownership
 
 import (
+	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -36,8 +36,8 @@ func TestApplyRefusesBadManifests(t *testing.T) {
 		`{apiVersion: v1, kind: ConfigMap, binaryData: {a: "!"}}`:          "500 failed to convert new object",
 	} {
 		_, err := Apply(&corev1.ConfigMap{}, parse[map[string]any](manifest), writer("a", "v1", ""), false)
-		status, ok := err.(apierrors.APIStatus)
-		if !ok || !strings.HasPrefix(fmt.Sprint(status.Status().Code, " ", err), want) {
+		var status *apierrors.StatusError
+		if !errors.As(err, &status) || !strings.HasPrefix(fmt.Sprint(status.Status().Code, " ", err), want) {
 			t.Errorf("%s: got %v, want %s", manifest, err, want)
 		}
 	}
@@ -178,7 +178,7 @@ func BenchmarkUpdate(b *testing.B) {
 
 func BenchmarkApplyConfigMap(b *testing.B) {
 	var configs []map[string]any
-	for letter := range slices.Values([]string{"x", "z"}) {
+	for _, letter := range []string{"x", "z"} {
 		configs = append(configs, parse[map[string]any](
 			`{apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: {app: a}}, data: {a: `+strings.Repeat(letter, 1024)+`}}`))
 	}

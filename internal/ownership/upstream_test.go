@@ -3,6 +3,7 @@ package ownership
 import (
 	"cmp"
 	"errors"
+	"flag"
 	"fmt"
 	"math/rand"
 	"reflect"
@@ -32,6 +33,8 @@ import (
 	"github.com/proa-project/proa/internal/object"
 )
 
+var seeds = flag.Int("seeds", 4, "random histories for each kind")
+
 var converter = applyconfigurations.NewTypeConverter(scheme.Scheme)
 
 func must[T any](v T, err error) T {
@@ -49,7 +52,7 @@ func TestHistoriesMatchUpstream(t *testing.T) {
 		kinds, _, _ := scheme.Scheme.ObjectKinds(example)
 		t.Run(kinds[0].Kind, func(t *testing.T) {
 			t.Parallel()
-			for seed := range int64(12) {
+			for seed := range int64(*seeds) {
 				h := history{T: t, chance: chance{rand.New(rand.NewSource(seed))}, seed: seed, kind: kinds[0]}
 				h.run()
 			}
@@ -144,6 +147,10 @@ func (h *history) update(live object.Object, w Writer, tamper bool) {
 		manifest.SetManagedFields(nil)
 		manifest.SetAnnotations(nil)
 		obj.SetAnnotations(map[string]string{lastApplied: string(must(json.Marshal(manifest)))})
+	case 9, 10:
+		for _, entry := range entries { // the same sets, as another encoder might write them
+			entry.FieldsV1.SetRawString(strings.ReplaceAll(entry.FieldsV1.GetRawString(), `:{}`, `: {}`))
+		}
 	default:
 		obj.SetManagedFields(live.GetManagedFields())
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/applyconfigurations"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -35,6 +36,12 @@ func TestMarkers(t *testing.T) {
 	protocol := container.Field("ports").Type.Elem.Field("protocol")
 	if protocol.Default != "TCP" || !slices.Equal(protocol.Type.Enum, []string{"SCTP", "TCP", "UDP"}) {
 		t.Errorf("protocol: default %v, values %v", protocol.Default, protocol.Type.Enum)
+	}
+}
+
+func TestEnumsIncludeConstantsOfOtherPackages(t *testing.T) {
+	if got := Of(reflect.TypeFor[discoveryv1.AddressType]()).Enum; !slices.Equal(got, []string{"FQDN", "IPv4", "IPv6"}) {
+		t.Errorf("got %v", got)
 	}
 }
 

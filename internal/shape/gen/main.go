@@ -35,7 +35,7 @@ func main() {
 }
 
 func generate() (string, error) {
-	var lines []string
+	packages := map[string]*apiPackage{}
 	for module, patterns := range sources {
 		out, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", module).Output()
 		if err != nil {
@@ -53,9 +53,14 @@ func generate() (string, error) {
 					return "", err
 				}
 				name := strings.TrimPrefix(module, "k8s.io/") + filepath.ToSlash(dir[len(root):])
-				lines = append(lines, pkg.lines(name)...)
+				packages[name] = pkg
 			}
 		}
+	}
+	var lines []string
+	for name, pkg := range packages {
+		pkg.core = packages["api/core/v1"]
+		lines = append(lines, pkg.lines(name)...)
 	}
 	slices.Sort(lines)
 	return strings.Join(lines, "\n") + "\n", nil
@@ -64,9 +69,10 @@ func generate() (string, error) {
 // apiPackage is what matters of one package's declarations.
 type apiPackage struct {
 	types []*ast.TypeSpec
-	// constants maps each string constant to its value, and values each type to its constants' values.
-	constants map[string]string
-	values    map[string][]string
+	// constants maps each constant to its value, and values each type to its constants' values.
+	constants map[string]ast.Expr
+	values    map[string][]ast.Expr
+	core      *apiPackage
 }
 
 func readPackage(dir string) (*apiPackage, error) {
@@ -74,7 +80,7 @@ func readPackage(dir string) (*apiPackage, error) {
 	if err != nil {
 		return nil, err
 	}
-	pkg := &apiPackage{constants: map[string]string{}, values: map[string][]string{}}
+	pkg := &apiPackage{constants: map[string]ast.Expr{}, values: map[string][]ast.Expr{}}
 	for _, file := range files {
 		name := file.Name()
 		if !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") || strings.Contains(name, "generated") {
@@ -111,20 +117,29 @@ func (p *apiPackage) add(decl *ast.GenDecl) {
 
 func (p *apiPackage) addConstant(name string, typ, value ast.Expr) {
 	if conversion, ok := value.(*ast.CallExpr); ok && len(conversion.Args) == 1 {
-		typ, value = conversion.Fun, conversion.Args[0]
+		typ = conversion.Fun
 	}
-	literal, ok := value.(*ast.BasicLit)
-	if !ok {
-		return
-	}
-	text, err := strconv.Unquote(literal.Value)
-	if err != nil {
-		return // a number
-	}
-	p.constants[name] = text
+	p.constants[name] = value
 	if typ, ok := typ.(*ast.Ident); ok {
-		p.values[typ.Name] = append(p.values[typ.Name], text)
+		p.values[typ.Name] = append(p.values[typ.Name], value)
 	}
+}
+
+// text evaluates a string constant. One from another package is taken to be core's.
+func (p *apiPackage) text(constant ast.Expr) string {
+	switch e := constant.(type) {
+	case *ast.BasicLit:
+		if text, err := strconv.Unquote(e.Value); err == nil {
+			return text
+		}
+	case *ast.CallExpr:
+		return p.text(e.Args[0])
+	case *ast.Ident:
+		return p.text(p.constants[e.Name])
+	case *ast.SelectorExpr:
+		return p.core.text(e.Sel)
+	}
+	panic(fmt.Sprintf("cannot evaluate the constant %#v", constant))
 }
 
 func (p *apiPackage) lines(pkgName string) (lines []string) {
@@ -177,11 +192,16 @@ func (p *apiPackage) columns(doc *ast.CommentGroup, typeName string, omitEmpty b
 			}
 		case "+default":
 			if name, ok := strings.CutPrefix(value, "ref("); ok {
-				value = strconv.Quote(p.constants[strings.TrimSuffix(name, ")")])
+				value = strconv.Quote(p.text(p.constants[strings.TrimSuffix(name, ")")]))
 			}
 			columns = append(columns, "default="+value)
 		case "+enum", "+k8s:enum":
-			for _, value := range slices.Sorted(slices.Values(p.values[typeName])) {
+			var values []string
+			for _, constant := range p.values[typeName] {
+				values = append(values, p.text(constant))
+			}
+			slices.Sort(values)
+			for _, value := range values {
 				if !slices.Contains(columns, "enum="+value) {
 					columns = append(columns, "enum="+value)
 				}
