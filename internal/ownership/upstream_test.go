@@ -129,6 +129,13 @@ func (h *history) update(live object.Object, w Writer, tamper bool) {
 	if h.Intn(8) > 0 {
 		h.mutate(obj)
 	}
+	// Upstream compares atomic lists as Go values, and so sees changes that JSON does not
+	// carry, such as nanoseconds. Requests have passed through JSON.
+	sent := must(json.Marshal(obj))
+	obj = h.empty()
+	if err := json.Unmarshal(sent, obj); err != nil {
+		h.Fatal(err)
+	}
 	switch entries := obj.GetManagedFields(); h.Intn(20) {
 	case 0, 1, 2:
 		obj.SetManagedFields(nil)
