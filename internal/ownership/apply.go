@@ -82,7 +82,7 @@ func Apply(live object.Object, config map[string]any, w Writer, force bool) (obj
 	for i := range ms {
 		ms[i].time = ms[i].time.DeepCopy()
 	}
-	result.SetManagedFields(ms.encode(nil))
+	result.SetManagedFields(ms.encode())
 	return result, nil
 }
 

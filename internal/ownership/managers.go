@@ -174,8 +174,8 @@ func (ms managers) capped() managers {
 	return ms.owning()
 }
 
-// encode returns the entries in upstream's order. If they equal previous, it returns that.
-func (ms managers) encode(previous []metav1.ManagedFieldsEntry) []metav1.ManagedFieldsEntry {
+// encode returns the entries in upstream's order, in a new slice.
+func (ms managers) encode() []metav1.ManagedFieldsEntry {
 	if ms = ms.owning(); len(ms) == 0 {
 		return nil
 	}
@@ -183,9 +183,6 @@ func (ms managers) encode(previous []metav1.ManagedFieldsEntry) []metav1.Managed
 		return cmp.Or(cmp.Compare(a.Operation, b.Operation), cmp.Compare(a.seconds(), b.seconds()),
 			cmp.Compare(a.Name, b.Name), cmp.Compare(a.version, b.version), cmp.Compare(a.Subresource, b.Subresource))
 	})
-	if slices.EqualFunc(ms, previous, func(m manager, e metav1.ManagedFieldsEntry) bool { return m.entry() == e }) {
-		return previous
-	}
 	entries := make([]metav1.ManagedFieldsEntry, len(ms))
 	for i := range ms {
 		entries[i] = ms[i].entry()

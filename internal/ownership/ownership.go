@@ -61,7 +61,7 @@ func Update(obj, old object.Object, w Writer) {
 		obj.SetManagedFields(nil) // untracked until someone applies it
 		return
 	}
-	obj.SetManagedFields(ms.record(compare(old, obj, w.Ignores), w).encode(stored))
+	obj.SetManagedFields(ms.record(compare(old, obj, w.Ignores), w).encode())
 }
 
 // asksForReset reports whether a request's managedFields are [] or [{}].

@@ -59,7 +59,7 @@ func Scale(obj, old object.Object, w Writer, apply, force bool) error {
 	if apply || (owned && from != to && to != 0) {
 		grant(writer)
 	}
-	obj.SetManagedFields(ms.encode(old.GetManagedFields()))
+	obj.SetManagedFields(ms.encode())
 	return nil
 }
 
