@@ -54,14 +54,24 @@ func (d Dir) child(name string) Dir {
 
 // processes lists those directly in d that this PID namespace can see.
 func (d Dir) processes() []int {
-	text, _ := d.read("cgroup.procs") // A group that is gone has none.
-	var pids []int
+	pids := d.ids("cgroup.procs")
+	if len(d.Controllers) == 0 {
+		return pids
+	}
+	// v1 also lists a process of which only a thread is visiting, as the supervisor's do.
+	threads := d.ids("tasks")
+	return slices.DeleteFunc(pids, func(pid int) bool { return !slices.Contains(threads, pid) })
+}
+
+func (d Dir) ids(file string) []int {
+	text, _ := d.read(file) // A group that is gone has none.
+	var ids []int
 	for field := range strings.FieldsSeq(text) {
-		if pid, err := strconv.Atoi(field); err == nil && pid > 0 {
-			pids = append(pids, pid)
+		if id, err := strconv.Atoi(field); err == nil && id > 0 {
+			ids = append(ids, id)
 		}
 	}
-	return pids
+	return ids
 }
 
 func (d Dir) children() []Dir {
@@ -128,6 +138,11 @@ func (g Group) Child(name string) Group {
 	return child
 }
 
+// Exists reports whether the group has been made, in any hierarchy.
+func (g Group) Exists() bool {
+	return slices.ContainsFunc(g, func(d Dir) bool { return unix.Access(d.file(""), unix.F_OK) == nil })
+}
+
 // Create makes the group, and its ancestors, unless they exist.
 func (g Group) Create() error {
 	for _, d := range g {
@@ -176,13 +191,6 @@ func (g Group) Add(pid int) error {
 		}
 	}
 	return nil
-}
-
-// Kill sends SIGKILL to every process in the group and below it.
-func (g Group) Kill() {
-	for _, d := range g {
-		d.kill()
-	}
 }
 
 func (d Dir) kill() {

@@ -24,14 +24,22 @@ func (g Group) TasksFiles() []string {
 	return paths
 }
 
-// Has reports whether the group can use a controller, such as "memory".
+// Has reports whether the host has a controller, such as "memory".
 func (g Group) Has(controller string) bool {
 	if g.Unified() {
-		available, _ := g[0].read("cgroup.controllers") // A group that is gone has none.
+		available, _ := Dir{Mount: g[0].Mount}.read("cgroup.controllers") // Unreadable is as good as none.
 		return slices.Contains(strings.Fields(available), controller)
 	}
 	_, ok := g.with(controller)
 	return ok
+}
+
+// Split reports whether the host has controllers on both v1 and v2.
+func (g Group) Split() bool {
+	return !g.Unified() && slices.ContainsFunc(g, func(d Dir) bool {
+		available, _ := Dir{Mount: d.Mount}.read("cgroup.controllers") // v1 has no such file.
+		return available != ""
+	})
 }
 
 // with returns the directory that has a controller's files.

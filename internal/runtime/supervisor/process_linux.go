@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -117,7 +118,15 @@ func (s *server) start(p Process, streams []*os.File) (*child, []*os.File, error
 		c, err := s.children.launch(p, streams)
 		return c, nil, err
 	}
-	console, err := listen(filepath.Join(p.Dir, ConsoleSocket), unix.SOCK_STREAM)
+	dir, err := os.Open(p.Dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer closeAll(dir)
+	// The whole path may be too long for a socket's address.
+	short := fmt.Sprintf("/proc/%d/fd/%d/%s", os.Getpid(), dir.Fd(), consoleFile)
+	p.Launcher = slices.Insert(p.Launcher, len(p.Launcher)-1, "--console-socket", short)
+	console, err := listen(short, unix.SOCK_STREAM)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -13,10 +13,8 @@ const version = 1
 const (
 	// PIDFile is where the launcher must write the ID of the process it leaves behind.
 	PIDFile = "pid"
-	// ConsoleSocket is where the launcher of a process with a terminal must send that. The
-	// launcher runs in the process's directory, so this short name reaches it.
-	ConsoleSocket = "console"
 
+	consoleFile = "console"
 	exitFile    = "exit.json"
 	logFile     = "log"
 	previousLog = "log.1"
@@ -28,6 +26,7 @@ type Process struct {
 	// Dir is the process's own directory, which must exist.
 	Dir string `json:"dir"`
 	// Launcher is a command that starts the process and exits, such as `crun run --detach`.
+	// For a terminal, --console-socket and a path are put before its last word.
 	Launcher []string `json:"launcher"`
 	// Enter lists the "tasks" files of the v1 cgroups that the launcher is born in, and
 	// Leave those that the thread which starts it then returns to.

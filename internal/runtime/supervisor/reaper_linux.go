@@ -127,7 +127,7 @@ func (r *reaper) launch(p Process, streams []*os.File) (*child, error) {
 // for an RCU grace period, which can take longer than all the rest of a start. A thread
 // that moves itself does not wait, and its children are born where it is.
 func fork(p Process, streams []*os.File) (pid int, err error) {
-	attributes := &syscall.ProcAttr{Dir: p.Dir, Env: os.Environ(), Sys: &syscall.SysProcAttr{Pdeathsig: unix.SIGKILL}}
+	attributes := &syscall.ProcAttr{Env: os.Environ(), Sys: &syscall.SysProcAttr{Pdeathsig: unix.SIGKILL}}
 	for _, stream := range streams {
 		attributes.Files = append(attributes.Files, stream.Fd())
 	}

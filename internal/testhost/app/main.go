@@ -14,6 +14,7 @@
 //	env
 //	id
 //	hostname
+//	size               wait for a line, then print the terminal's WIDTHxHEIGHT
 //	allocate MIB       take that much memory and keep it
 //	ignore-term        survive SIGTERM, which otherwise ends it with code 0
 package main
@@ -31,6 +32,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/term"
 )
 
 var allocated [][]byte
@@ -105,6 +108,11 @@ func run(command string, args []string) error {
 	case "hostname":
 		name, err := os.Hostname()
 		fmt.Println(name)
+		return err
+	case "size":
+		_, _ = fmt.Scanln() // Any line will do.
+		width, height, err := term.GetSize(0)
+		fmt.Printf("%dx%d\n", width, height)
 		return err
 	case "allocate":
 		mebibytes, err := strconv.Atoi(arg(0, ""))

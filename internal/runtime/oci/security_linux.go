@@ -1,0 +1,129 @@
+package oci
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/moby/profiles/seccomp"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
+)
+
+const (
+	// allCapabilities is in the order of the kernel's numbers.
+	allCapabilities = `CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID KILL SETGID SETUID SETPCAP
+		LINUX_IMMUTABLE NET_BIND_SERVICE NET_BROADCAST NET_ADMIN NET_RAW IPC_LOCK IPC_OWNER SYS_MODULE
+		SYS_RAWIO SYS_CHROOT SYS_PTRACE SYS_PACCT SYS_ADMIN SYS_BOOT SYS_NICE SYS_RESOURCE SYS_TIME
+		SYS_TTY_CONFIG MKNOD LEASE AUDIT_WRITE AUDIT_CONTROL SETFCAP MAC_OVERRIDE MAC_ADMIN SYSLOG
+		WAKE_ALARM BLOCK_SUSPEND AUDIT_READ PERFMON BPF CHECKPOINT_RESTORE`
+	defaultCapabilities = `AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE
+		NET_RAW SETFCAP SETGID SETPCAP SETUID SYS_CHROOT`
+
+	maskedPaths = `/proc/acpi /proc/asound /proc/interrupts /proc/kcore /proc/keys /proc/latency_stats
+		/proc/sched_debug /proc/scsi /proc/timer_list /proc/timer_stats /sys/devices/virtual/powercap
+		/sys/firmware`
+	readOnlyPaths = `/proc/bus /proc/fs /proc/irq /proc/sys /proc/sysrq-trigger`
+)
+
+// effectiveSecurity fills a container's settings in from its Pod's.
+func effectiveSecurity(pod *corev1.Pod, container *corev1.Container) corev1.SecurityContext {
+	security := *cmp.Or(container.SecurityContext, &corev1.SecurityContext{})
+	if shared := pod.Spec.SecurityContext; shared != nil {
+		security.RunAsUser = cmp.Or(security.RunAsUser, shared.RunAsUser)
+		security.RunAsGroup = cmp.Or(security.RunAsGroup, shared.RunAsGroup)
+		security.SeccompProfile = cmp.Or(security.SeccompProfile, shared.SeccompProfile)
+	}
+	return security
+}
+
+// confine sets what a container may do.
+func confine(config *specs.Spec, security corev1.SecurityContext) (err error) {
+	granted := capabilities(security, hasCapability)
+	config.Process.Capabilities = &specs.LinuxCapabilities{Bounding: granted, Effective: granted, Permitted: granted}
+	config.Process.NoNewPrivileges = security.AllowPrivilegeEscalation != nil && !*security.AllowPrivilegeEscalation
+	if isTrue(security.Privileged) {
+		config.Linux.Resources.Devices = []specs.LinuxDeviceCgroup{{Allow: true, Access: "rwm"}}
+		config.Linux.Devices = hostDevices()
+		return nil
+	}
+	config.Linux.Resources.Devices = deviceRules()
+	config.Linux.MaskedPaths, config.Linux.ReadonlyPaths = strings.Fields(maskedPaths), strings.Fields(readOnlyPaths)
+	switch profile := security.SeccompProfile; {
+	case profile == nil || profile.Type == corev1.SeccompProfileTypeUnconfined:
+	case profile.Type == corev1.SeccompProfileTypeRuntimeDefault:
+		config.Linux.Seccomp, err = seccomp.GetDefaultProfile(config)
+	default: // Running it unconfined would be worse than not running it.
+		err = fmt.Errorf("seccomp profiles of type %s: %w", profile.Type, errors.ErrUnsupported)
+	}
+	return err
+}
+
+// capabilities returns those that a container asks for and that we have to give. A name
+// outweighs ALL, and a drop outweighs an add.
+func capabilities(security corev1.SecurityContext, available func(number int) bool) []string {
+	asked := cmp.Or(security.Capabilities, &corev1.Capabilities{})
+	names := func(list []corev1.Capability, name string) bool {
+		return slices.ContainsFunc(list, func(c corev1.Capability) bool { return strings.EqualFold(string(c), name) })
+	}
+	var granted []string
+	defaults := strings.Fields(defaultCapabilities)
+	for number, name := range strings.Fields(allCapabilities) {
+		wanted := (slices.Contains(defaults, name) || names(asked.Add, "ALL")) && !names(asked.Drop, "ALL")
+		wanted = (wanted || names(asked.Add, name)) && !names(asked.Drop, name)
+		if (wanted || isTrue(security.Privileged)) && available(number) {
+			granted = append(granted, "CAP_"+name)
+		}
+	}
+	return granted
+}
+
+func hasCapability(number int) bool {
+	held, err := unix.PrctlRetInt(unix.PR_CAPBSET_READ, uintptr(number), 0, 0, 0)
+	return err == nil && held == 1
+}
+
+// deviceRules let a container make any device node, but open only the harmless ones.
+func deviceRules() []specs.LinuxDeviceCgroup {
+	rules := []specs.LinuxDeviceCgroup{
+		{Access: "rwm"},
+		{Allow: true, Type: "c", Access: "m"},
+		{Allow: true, Type: "b", Access: "m"},
+		{Allow: true, Type: "c", Major: new(int64(136)), Access: "rwm"}, // Pseudo-terminals.
+	}
+	// null, zero, full, random, urandom, tty and ptmx.
+	for _, device := range [][2]int64{{1, 3}, {1, 5}, {1, 7}, {1, 8}, {1, 9}, {5, 0}, {5, 2}} {
+		rules = append(rules, specs.LinuxDeviceCgroup{Allow: true, Type: "c", Major: &device[0], Minor: &device[1], Access: "rwm"})
+	}
+	return rules
+}
+
+// hostDevices lists the devices that a privileged container gets.
+func hostDevices() []specs.LinuxDevice {
+	var devices []specs.LinuxDevice
+	// Devices come and go, so one that cannot be read is left out.
+	_ = filepath.WalkDir("/dev", func(path string, entry fs.DirEntry, err error) error {
+		if path == "/dev/pts" || path == "/dev/shm" || path == "/dev/mqueue" {
+			return fs.SkipDir
+		}
+		var stat syscall.Stat_t
+		if err == nil && entry.Type()&fs.ModeDevice != 0 && path != "/dev/console" && path != "/dev/ptmx" && syscall.Stat(path, &stat) == nil {
+			kind := "b"
+			if entry.Type()&fs.ModeCharDevice != 0 {
+				kind = "c"
+			}
+			devices = append(devices, specs.LinuxDevice{
+				Path: path, Type: kind, Major: int64(unix.Major(stat.Rdev)), Minor: int64(unix.Minor(stat.Rdev)),
+				FileMode: new(fs.FileMode(stat.Mode).Perm()), UID: &stat.Uid, GID: &stat.Gid,
+			})
+		}
+		return nil
+	})
+	return devices
+}
