@@ -1,0 +1,75 @@
+// Package downward answers what a Pod asks about itself, in variables and in files.
+package downward
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Field returns the value at a fieldRef's path.
+func Field(pod *corev1.Pod, path string) (string, error) {
+	for name, entries := range map[string]map[string]string{"metadata.labels": pod.Labels, "metadata.annotations": pod.Annotations} {
+		if path == name {
+			return format(entries), nil
+		}
+		if key, one := strings.CutPrefix(path, name+"['"); one {
+			return entries[strings.TrimSuffix(key, "']")], nil
+		}
+	}
+	switch path {
+	case "metadata.name":
+		return pod.Name, nil
+	case "metadata.namespace":
+		return pod.Namespace, nil
+	case "metadata.uid":
+		return string(pod.UID), nil
+	case "spec.nodeName", "spec.host":
+		return pod.Spec.NodeName, nil
+	case "spec.serviceAccountName":
+		return cmp.Or(pod.Spec.ServiceAccountName, "default"), nil
+	case "status.hostIP", "status.hostIPs":
+		return pod.Status.HostIP, nil
+	case "status.podIP", "status.podIPs":
+		return pod.Status.PodIP, nil
+	}
+	return "", fmt.Errorf("unsupported fieldPath: %s", path)
+}
+
+func format(entries map[string]string) string {
+	var lines []string
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		lines = append(lines, key+"="+strconv.Quote(entries[key]))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Resource returns a request or limit of a container, in units of the divisor and rounded
+// up. A container with no limit may use all that the node has.
+func Resource(pod *corev1.Pod, asking string, ref *corev1.ResourceFieldSelector, node corev1.ResourceList) (string, error) {
+	name, containers := cmp.Or(ref.ContainerName, asking), slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
+	i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == name })
+	if i < 0 {
+		return "", fmt.Errorf("container %s not found", name)
+	}
+	side, named, _ := strings.Cut(ref.Resource, ".")
+	resource := corev1.ResourceName(named)
+	amount := containers[i].Resources.Requests[resource]
+	if side == "limits" {
+		if amount = containers[i].Resources.Limits[resource]; amount.IsZero() {
+			amount = node[resource]
+		}
+	}
+	divisor := ref.Divisor
+	value, unit := amount.Value(), max(divisor.Value(), 1)
+	if resource == corev1.ResourceCPU {
+		value, unit = amount.MilliValue(), cmp.Or(divisor.MilliValue(), 1000)
+	}
+	return strconv.FormatInt(int64(math.Ceil(float64(value)/float64(unit))), 10), nil
+}

@@ -1,0 +1,80 @@
+// Package endpoint is a node's HTTP endpoint for logs, exec and port-forward, with the
+// routes of upstream's kubelet. It has no listener: the API server passes it the requests
+// that it has authorized.
+package endpoint
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/runtime"
+)
+
+const (
+	streamIdleTimeout     = 4 * time.Hour
+	streamCreationTimeout = 30 * time.Second
+)
+
+// Handler serves one node.
+type Handler struct {
+	Node string
+	// Cluster is the node agent's client.
+	Cluster client.Reader
+	Runtime runtime.Runtime
+}
+
+// ServeHTTP answers /ACTION/NAMESPACE/POD[/CONTAINER].
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	parts := append(strings.Split(strings.TrimPrefix(r.URL.Path, "/"), "/"), "", "", "")
+	action, container := parts[0], parts[3]
+	pods := client.List[*corev1.Pod](h.Cluster, client.Scope{Node: h.Node, Namespace: parts[1], Name: parts[2]}.Query())
+	err := error(apierrors.NewNotFound(corev1.Resource("pods"), parts[2]))
+	switch {
+	case len(pods) != 1 || parts[2] == "":
+	case action == "containerLogs":
+		err = h.logs(w, r, pods[0], container)
+	case action == "exec":
+		err = h.exec(w, r, pods[0], container)
+	case action == "portForward":
+		err = h.portForward(w, r, pods[0])
+	}
+	if err != nil {
+		refuse(w, err)
+	}
+}
+
+func refuse(w http.ResponseWriter, err error) {
+	known, is := errors.AsType[*apierrors.StatusError](err)
+	if !is {
+		known = apierrors.NewInternalError(err)
+	}
+	status := known.Status()
+	status.TypeMeta = metav1.TypeMeta{Kind: "Status", APIVersion: "v1"}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(int(status.Code))
+	_ = json.NewEncoder(w).Encode(status) // a client that has gone cannot be told
+}
+
+func badRequest(format string, args ...any) error {
+	return apierrors.NewBadRequest(fmt.Sprintf(format, args...))
+}
+
+// statusOf returns an empty status for a container that has none yet.
+func statusOf(pod *corev1.Pod, container string) corev1.ContainerStatus {
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if status.Name == container {
+			return status
+		}
+	}
+	return corev1.ContainerStatus{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}}}
+}

@@ -1,0 +1,165 @@
+// Package probe carries out the probes of real containers.
+package probe
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/proa-project/proa/internal/runtime"
+)
+
+const (
+	maxOutputBytes = 10 << 10
+	maxRedirects   = 10
+)
+
+// Prober implements runtime.Prober.
+type Prober struct {
+	Runtime runtime.Runtime
+}
+
+// Probe implements runtime.Prober.
+func (p Prober) Probe(ctx context.Context, target runtime.ProbeTarget) runtime.ProbeResult {
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(target.Probe.TimeoutSeconds)*time.Second)
+	defer cancel()
+	var err error
+	switch handler := target.Probe.ProbeHandler; {
+	case handler.Exec != nil:
+		err = p.execute(ctx, target)
+	case handler.HTTPGet != nil:
+		err = get(ctx, target)
+	case handler.TCPSocket != nil:
+		err = connect(ctx, target, handler.TCPSocket.Host, handler.TCPSocket.Port)
+	default:
+		// The writer of the Pod was warned that a gRPC probe only checks its port.
+		err = connect(ctx, target, "", intstr.FromInt32(handler.GRPC.Port))
+	}
+	if err != nil {
+		return runtime.ProbeResult{Message: err.Error()}
+	}
+	return runtime.ProbeResult{Passed: true}
+}
+
+// firstBytes keeps the start of what two streams write.
+type firstBytes struct {
+	mu   sync.Mutex
+	kept []byte
+}
+
+func (f *firstBytes) Write(data []byte) (int, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.kept = append(f.kept, data[:min(len(data), maxOutputBytes-len(f.kept))]...)
+	return len(data), nil
+}
+
+func (p Prober) execute(ctx context.Context, target runtime.ProbeTarget) error {
+	var output firstBytes
+	command := target.Probe.Exec.Command
+	code, err := p.Runtime.Exec(ctx, target.ContainerID, runtime.ExecSpec{Command: command, Stdout: &output, Stderr: &output})
+	switch {
+	case ctx.Err() != nil:
+		return fmt.Errorf("command timed out: %q timed out after %ds", strings.Join(command, " "), target.Probe.TimeoutSeconds)
+	case err == nil && code != 0:
+		return errors.New(strings.ToValidUTF8(string(output.kept), "?"))
+	default:
+		return err
+	}
+}
+
+func addressOf(target runtime.ProbeTarget, host string, port intstr.IntOrString) (string, error) {
+	number := port.IntVal
+	for _, declared := range target.Container.Ports {
+		if port.Type == intstr.String && declared.Name == port.StrVal {
+			number = declared.ContainerPort
+		}
+	}
+	if number == 0 {
+		return "", fmt.Errorf("the container has no port named %q", port.StrVal)
+	}
+	return net.JoinHostPort(cmp.Or(host, target.Address.String()), strconv.Itoa(int(number))), nil
+}
+
+func connect(ctx context.Context, target runtime.ProbeTarget, host string, port intstr.IntOrString) error {
+	address, err := addressOf(target, host, port)
+	if err != nil {
+		return err
+	}
+	connection, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return err
+	}
+	return connection.Close()
+}
+
+var probeClient = &http.Client{
+	// A Pod's certificate is never for its address, so upstream checks none either.
+	Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true, DisableCompression: true},
+	CheckRedirect: func(next *http.Request, before []*http.Request) error {
+		if next.URL.Hostname() != before[0].URL.Hostname() {
+			return http.ErrUseLastResponse // a Pod must not send the node elsewhere
+		}
+		if len(before) >= maxRedirects {
+			return fmt.Errorf("stopped after %d redirects", maxRedirects)
+		}
+		return nil
+	},
+}
+
+func get(ctx context.Context, target runtime.ProbeTarget) error {
+	request, err := requestFor(ctx, target, target.Probe.HTTPGet)
+	if err != nil {
+		return err
+	}
+	response, err := probeClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if _, err := io.Copy(io.Discard, io.LimitReader(response.Body, maxOutputBytes)); err != nil {
+		return err
+	}
+	if response.StatusCode < http.StatusOK || response.StatusCode >= http.StatusBadRequest {
+		return fmt.Errorf("HTTP probe failed with statuscode: %d", response.StatusCode)
+	}
+	return nil
+}
+
+func requestFor(ctx context.Context, target runtime.ProbeTarget, action *corev1.HTTPGetAction) (*http.Request, error) {
+	address, err := addressOf(target, action.Host, action.Port)
+	if err != nil {
+		return nil, err
+	}
+	where := url.URL{Scheme: strings.ToLower(string(action.Scheme)), Host: address, Path: action.Path}
+	if parsed, err := url.Parse(action.Path); err == nil {
+		where.Path, where.RawPath, where.RawQuery = parsed.Path, parsed.RawPath, parsed.RawQuery
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, where.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+	for _, header := range action.HTTPHeaders {
+		request.Header.Add(header.Name, header.Value)
+	}
+	for name, value := range map[string]string{"User-Agent": "kube-probe/1.36", "Accept": "*/*"} {
+		if request.Header[name] == nil {
+			request.Header.Set(name, value)
+		}
+	}
+	request.Host = cmp.Or(request.Header.Get("Host"), address)
+	return request, nil
+}

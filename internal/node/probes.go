@@ -1,0 +1,150 @@
+package node
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/runtime"
+)
+
+type probeKind int
+
+const (
+	startup probeKind = iota
+	readiness
+	liveness
+	probeKinds
+)
+
+func (k probeKind) String() string { return [...]string{"Startup", "Readiness", "Liveness"}[k] }
+
+func (k probeKind) of(container *corev1.Container) *corev1.Probe {
+	return [...]*corev1.Probe{container.StartupProbe, container.ReadinessProbe, container.LivenessProbe}[k]
+}
+
+// Upstream takes about a second to notice that a container runs, and users' probes rely on
+// that head start. Proa probes at once, but holds no failure of that second against the
+// container, and tries again quickly.
+const (
+	headStart       = time.Second
+	firstEarlyRetry = 10 * time.Millisecond
+)
+
+type probeKey struct {
+	pod       types.UID
+	container string
+	kind      probeKind
+}
+
+type probeState struct {
+	passing bool
+	// streak counts the equal answers in a row: up for passes, down for failures.
+	streak int32
+	// due is the time of the next probe. restsUntil puts it off while the answer is known.
+	due, restsUntil time.Time
+}
+
+func (a *agent) wakeProbes(state *podState) {
+	for _, m := range state.members() {
+		for kind := range probeKinds {
+			if kind.of(m.spec) != nil {
+				m.probes[kind].restsUntil = time.Time{}
+				a.probes.Add(probeKey{state.uid, m.name, kind})
+			}
+		}
+	}
+}
+
+func (a *agent) decideProbe(key probeKey) loop.Plan {
+	state := a.pods[key.pod]
+	if state == nil || state.gone {
+		return loop.Plan{}
+	}
+	members := state.members()
+	m := members[slices.IndexFunc(members, func(m member) bool { return m.name == key.container })]
+	probe, progress := key.kind.of(m.spec), &m.probes[key.kind]
+	if !m.running() || m.started() == (key.kind == startup) || key.kind != readiness && !m.stop.since.IsZero() {
+		return loop.Plan{}
+	}
+	if progress.due.IsZero() {
+		if progress.due = m.current.StartedAt; probe.InitialDelaySeconds > 0 || key.kind == liveness {
+			progress.due = countsFrom(key.kind, probe, m.current.StartedAt)
+		}
+	}
+	for _, wait := range []time.Time{progress.restsUntil, progress.due} {
+		if a.env.Now().Before(wait) {
+			return loop.Plan{WakeAt: wait}
+		}
+	}
+
+	target := runtime.ProbeTarget{Pod: state.pod, Container: m.spec, ContainerID: m.current.ID, Address: a.podAddress(state), Probe: probe}
+	began := a.env.Now()
+	var result runtime.ProbeResult
+	return loop.Do(loop.Effect(func(ctx context.Context) error {
+		result = a.Prober.Probe(ctx, target)
+		return nil
+	}).Done(func(client.Result) {
+		if m.running() && m.current.ID == target.ContainerID {
+			if metadataChanged(target.Pod, state.pod) {
+				result.Holds = 0
+			}
+			a.probed(state, m, key.kind, began, result)
+		}
+		a.probes.Add(key)
+	}))
+}
+
+// countsFrom returns when the failures of a probe begin to count.
+func countsFrom(kind probeKind, probe *corev1.Probe, startedAt time.Time) time.Time {
+	switch {
+	case probe.InitialDelaySeconds > 0:
+		return startedAt.Add(time.Duration(probe.InitialDelaySeconds) * time.Second)
+	case kind == readiness:
+		return startedAt.Add(headStart)
+	default:
+		return startedAt.Add(time.Duration(probe.PeriodSeconds) * time.Second)
+	}
+}
+
+func (a *agent) probed(state *podState, m member, kind probeKind, began time.Time, result runtime.ProbeResult) {
+	probe, progress := kind.of(m.spec), &m.probes[kind]
+	if counts := countsFrom(kind, probe, m.current.StartedAt); !result.Passed && began.Before(counts) {
+		wait := max(began.Sub(m.current.StartedAt)/2, firstEarlyRetry, result.Holds)
+		progress.due = loop.Plan{WakeAt: counts}.WakeBy(began.Add(wait)).WakeAt
+		return
+	}
+	progress.due = began.Add(time.Duration(probe.PeriodSeconds) * time.Second)
+	if result.Passed {
+		progress.streak = min(max(progress.streak, 0)+1, probe.SuccessThreshold)
+	} else {
+		progress.streak = max(min(progress.streak, 0)-1, -probe.FailureThreshold)
+		a.record(m, loop.Warning(state.pod, "Unhealthy", "%v probe failed: %s", kind, result.Message))
+	}
+	if progress.streak != probe.SuccessThreshold && progress.streak != -probe.FailureThreshold {
+		return
+	}
+
+	progress.restsUntil = began.Add(result.Holds)
+	if !result.Passed && kind != readiness && m.stop.since.IsZero() {
+		a.record(m, loop.Normal(state.pod, "Killing", "Container %s failed %s probe, will be restarted", m.name, strings.ToLower(kind.String())))
+		seconds := graceSeconds(state.pod)
+		if probe.TerminationGracePeriodSeconds != nil {
+			seconds = *probe.TerminationGracePeriodSeconds
+		}
+		m.stop.demand(a.env.Now(), seconds)
+		a.touch(state)
+	}
+	if progress.passing != result.Passed {
+		progress.passing = result.Passed
+		if a.touch(state); kind == startup {
+			a.wakeProbes(state)
+		}
+	}
+}

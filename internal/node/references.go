@@ -1,0 +1,121 @@
+package node
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/node/volume"
+	"github.com/proa-project/proa/internal/object"
+)
+
+var (
+	configMaps = client.ResourceOf[*corev1.ConfigMap]()
+	secrets    = client.ResourceOf[*corev1.Secret]()
+	services   = client.ResourceOf[*corev1.Service]()
+	apiService = object.Key{Namespace: metav1.NamespaceDefault, Name: "kubernetes"}
+)
+
+// reference is something that a Pod's volumes or environment are made from. A node watches
+// just these, since it has no right to the rest.
+type reference struct {
+	resource object.Resource
+	scope    client.Scope
+}
+
+type referenceWatch struct {
+	*loop.Subscription
+	pods []*podState
+}
+
+func referencesOf(pod *corev1.Pod) []reference {
+	references := []reference{{services, client.Scope{Namespace: apiService.Namespace, Name: apiService.Name}}}
+	add := func(resource object.Resource, name string) {
+		if ref := (reference{resource, client.Scope{Namespace: pod.Namespace, Name: name}}); !slices.Contains(references, ref) {
+			references = append(references, ref)
+		}
+	}
+	if linksServices(pod) {
+		add(services, "")
+	}
+	for _, v := range usedVolumes(pod) {
+		for _, source := range volume.Sources(v) {
+			if source.ConfigMap != nil {
+				add(configMaps, source.ConfigMap.Name)
+			} else if source.Secret != nil {
+				add(secrets, source.Secret.Name)
+			}
+		}
+	}
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for _, source := range container.EnvFrom {
+			if source.ConfigMapRef != nil {
+				add(configMaps, source.ConfigMapRef.Name)
+			} else if source.SecretRef != nil {
+				add(secrets, source.SecretRef.Name)
+			}
+		}
+		for _, variable := range container.Env {
+			switch from := variable.ValueFrom; {
+			case from == nil:
+			case from.ConfigMapKeyRef != nil:
+				add(configMaps, from.ConfigMapKeyRef.Name)
+			case from.SecretKeyRef != nil:
+				add(secrets, from.SecretKeyRef.Name)
+			}
+		}
+	}
+	return references
+}
+
+func (a *agent) follow(state *podState) {
+	state.references = referencesOf(state.pod)
+	for _, ref := range state.references {
+		if a.references[ref] == nil {
+			a.references[ref] = a.watchReference(ref)
+		}
+		a.references[ref].pods = append(a.references[ref].pods, state)
+	}
+}
+
+func (a *agent) watchReference(ref reference) *referenceWatch {
+	watch := &referenceWatch{}
+	watch.Subscription = a.env.Watch(ref.resource, ref.scope, func(_, _ object.Object) {
+		if ref.resource == services {
+			return // read only when a container starts
+		}
+		for _, state := range watch.pods {
+			state.volumesCurrent = false
+			for _, c := range state.containers {
+				if c.image != nil { // so it is the configuration that it waits for
+					c.retryAt = time.Time{}
+				}
+			}
+			a.lifecycles.Add(state.uid)
+		}
+	})
+	watch.OnSynced(func() {
+		for _, state := range watch.pods {
+			a.lifecycles.Add(state.uid)
+		}
+	})
+	return watch
+}
+
+func (a *agent) unfollow(state *podState) {
+	for _, ref := range state.references {
+		watch := a.references[ref]
+		if watch.pods = slices.DeleteFunc(watch.pods, func(other *podState) bool { return other == state }); len(watch.pods) == 0 {
+			watch.Cancel()
+			delete(a.references, ref)
+		}
+	}
+}
+
+func (a *agent) referencesSynced(state *podState) bool {
+	return !slices.ContainsFunc(state.references, func(ref reference) bool { return !a.references[ref].Synced() })
+}

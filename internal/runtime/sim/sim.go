@@ -1,0 +1,262 @@
+// Package sim is a runtime without processes. Its containers follow the script in their
+// Pod's annotations, on whichever clock it is given.
+package sim
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/runtime"
+)
+
+var errNoProcess = errors.New("the Pod is on a simulated node, where no process runs")
+
+// Runtime implements runtime.Runtime and runtime.Prober.
+type Runtime struct {
+	clock    loop.Clock
+	podRange netip.Prefix
+
+	mu        sync.Mutex
+	sandboxes map[types.UID]*runtime.Sandbox
+	runs      map[string]*run
+	inUse     map[netip.Addr]bool
+	last      netip.Addr
+	exited    func(runtime.Container)
+}
+
+type run struct {
+	runtime.Container
+	script script
+	timers []func()
+}
+
+// New returns a runtime that gives its Pods addresses from podRange.
+func New(clock loop.Clock, podRange netip.Prefix) *Runtime {
+	return &Runtime{
+		clock: clock, podRange: podRange, last: podRange.Addr().Next(),
+		sandboxes: map[types.UID]*runtime.Sandbox{}, runs: map[string]*run{}, inUse: map[netip.Addr]bool{},
+	}
+}
+
+// Version implements runtime.Runtime.
+func (*Runtime) Version() string { return "sim://1" }
+
+// Adopt implements runtime.Runtime.
+func (r *Runtime) Adopt(_ context.Context, exited func(runtime.Container)) ([]runtime.Sandbox, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.exited = exited
+	var sandboxes []runtime.Sandbox
+	for _, uid := range slices.Sorted(maps.Keys(r.sandboxes)) {
+		sandbox := *r.sandboxes[uid]
+		for _, each := range r.runsOf(uid) {
+			sandbox.Containers = append(sandbox.Containers, each.Container)
+		}
+		sandboxes = append(sandboxes, sandbox)
+	}
+	return sandboxes, nil
+}
+
+func (r *Runtime) runsOf(pod types.UID) []*run {
+	var runs []*run
+	for _, each := range r.runs {
+		if each.Pod == pod {
+			runs = append(runs, each)
+		}
+	}
+	slices.SortFunc(runs, func(a, b *run) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Attempt, b.Attempt)) })
+	return runs
+}
+
+// StartSandbox implements runtime.Runtime.
+func (r *Runtime) StartSandbox(_ context.Context, spec runtime.SandboxSpec) (runtime.Sandbox, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stopSandbox(spec.Pod.UID)
+	sandbox := &runtime.Sandbox{Pod: spec.Pod.UID, Namespace: spec.Pod.Namespace, Name: spec.Pod.Name, Running: true}
+	if !spec.Pod.Spec.HostNetwork {
+		address, err := r.nextAddress()
+		if err != nil {
+			return runtime.Sandbox{}, err
+		}
+		sandbox.Addresses = []netip.Addr{address}
+	}
+	r.sandboxes[sandbox.Pod] = sandbox
+	return *sandbox, nil
+}
+
+// nextAddress goes round the range, so that an address rests before it is used again. It
+// skips the first two and the last, as a real node does.
+func (r *Runtime) nextAddress() (netip.Addr, error) {
+	for range 1 << (32 - r.podRange.Bits()) {
+		if r.last = r.last.Next(); !r.podRange.Contains(r.last.Next()) {
+			r.last = r.podRange.Addr().Next().Next()
+		}
+		if !r.inUse[r.last] {
+			r.inUse[r.last] = true
+			return r.last, nil
+		}
+	}
+	return netip.Addr{}, fmt.Errorf("no address is left in %v", r.podRange)
+}
+
+// StopSandbox implements runtime.Runtime.
+func (r *Runtime) StopSandbox(_ context.Context, pod types.UID) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stopSandbox(pod)
+	return nil
+}
+
+func (r *Runtime) stopSandbox(pod types.UID) {
+	sandbox := r.sandboxes[pod]
+	if sandbox == nil {
+		return
+	}
+	for _, each := range r.runsOf(pod) {
+		r.end(each, killedCode)
+	}
+	for _, address := range sandbox.Addresses {
+		delete(r.inUse, address)
+	}
+	sandbox.Running, sandbox.Addresses = false, nil
+}
+
+// RemoveSandbox implements runtime.Runtime.
+func (r *Runtime) RemoveSandbox(_ context.Context, pod types.UID) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stopSandbox(pod)
+	maps.DeleteFunc(r.runs, func(_ string, each *run) bool { return each.Pod == pod })
+	delete(r.sandboxes, pod)
+	return nil
+}
+
+// StartContainer implements runtime.Runtime.
+func (r *Runtime) StartContainer(_ context.Context, spec runtime.ContainerSpec) (runtime.Container, error) {
+	script, err := scriptOf(spec.Pod, spec.Container)
+	if err != nil {
+		return runtime.Container{}, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	started := &run{script: script, Container: runtime.Container{
+		ID:  fmt.Sprintf("sim://%s-%s-%d", spec.Pod.UID, spec.Container.Name, spec.Attempt),
+		Pod: spec.Pod.UID, Name: spec.Container.Name, Attempt: spec.Attempt, Revision: spec.Revision,
+		Image: spec.Image.Name, ImageID: spec.Image.ID, StartedAt: r.clock.Now(),
+	}}
+	r.runs[started.ID] = started
+	r.endAfter(started, script.runFor, script.exitCode)
+	return started.Container, nil
+}
+
+const killedCode = 128 + 9
+
+func (r *Runtime) endAfter(ending *run, d time.Duration, code int32) {
+	if d == never || ending.Exit != nil {
+		return
+	}
+	ending.timers = append(ending.timers, r.clock.AfterFunc(d, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.end(ending, code)
+	}))
+}
+
+func (r *Runtime) end(ending *run, code int32) {
+	if ending.Exit != nil {
+		return
+	}
+	for _, stop := range ending.timers {
+		stop()
+	}
+	if ending.Exit = (&runtime.Exit{Code: code, Reason: "Error", At: r.clock.Now()}); code == 0 {
+		ending.Exit.Reason = "Completed"
+	}
+	r.exited(ending.Container)
+}
+
+// with calls fn on a run, if there is one.
+func (r *Runtime) with(id string, fn func(*run)) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if found := r.runs[id]; found != nil {
+		fn(found)
+	}
+	return nil
+}
+
+// StopContainer implements runtime.Runtime.
+func (r *Runtime) StopContainer(_ context.Context, id string) error {
+	return r.with(id, func(stopped *run) { r.endAfter(stopped, stopped.script.stopAfter, 0) })
+}
+
+// KillContainer implements runtime.Runtime.
+func (r *Runtime) KillContainer(_ context.Context, id string) error {
+	return r.with(id, func(killed *run) { r.end(killed, killedCode) })
+}
+
+// RemoveContainer implements runtime.Runtime.
+func (r *Runtime) RemoveContainer(_ context.Context, id string) error {
+	return r.with(id, func(*run) { delete(r.runs, id) })
+}
+
+// Probe implements runtime.Prober. It reads the script afresh, so that a change to the Pod's
+// annotations can turn a running container ready or unready.
+func (r *Runtime) Probe(_ context.Context, target runtime.ProbeTarget) runtime.ProbeResult {
+	script, err := scriptOf(target.Pod, target.Container)
+	if err != nil {
+		return runtime.ProbeResult{Message: err.Error(), Holds: never}
+	}
+	var age time.Duration
+	_ = r.with(target.ContainerID, func(probed *run) { age = r.clock.Now().Sub(probed.StartedAt) }) // never fails
+
+	turnsAt, passesBefore := script.readyAfter, false
+	if target.Probe == target.Container.LivenessProbe {
+		turnsAt, passesBefore = script.liveFor, true
+	}
+	result := runtime.ProbeResult{Passed: passesBefore == (age < turnsAt), Message: "as scripted", Holds: never}
+	if age < turnsAt {
+		result.Holds = turnsAt - age
+	}
+	return result
+}
+
+// FindImage implements runtime.Images. A simulated node has every image, except those of a
+// registry under the reserved domain .invalid, which cannot be pulled either.
+func (*Runtime) FindImage(_ context.Context, name string) (runtime.Image, bool, error) {
+	registry, _, _ := strings.Cut(name, "/")
+	// Who an image runs as is unknown here, so it must not trip runAsNonRoot.
+	return runtime.Image{Name: name, ID: "sim://" + name, User: "65534"}, !strings.HasSuffix(registry, ".invalid"), nil
+}
+
+// PullImage implements runtime.Images.
+func (r *Runtime) PullImage(ctx context.Context, name string) (runtime.Image, error) {
+	image, found, err := r.FindImage(ctx, name)
+	if !found {
+		err = fmt.Errorf("failed to resolve reference %q: no such host", name)
+	}
+	return image, err
+}
+
+// Logs implements runtime.Runtime. A simulated container prints nothing.
+func (*Runtime) Logs(context.Context, string, runtime.LogOptions, io.Writer) error { return nil }
+
+// Exec implements runtime.Runtime.
+func (*Runtime) Exec(context.Context, string, runtime.ExecSpec) (int, error) { return 0, errNoProcess }
+
+// Dial implements runtime.Runtime.
+func (*Runtime) Dial(context.Context, types.UID, int32) (net.Conn, error) { return nil, errNoProcess }
