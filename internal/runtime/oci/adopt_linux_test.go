@@ -142,6 +142,32 @@ func TestShutdownGivesGraceAndKeepsRecords(t *testing.T) {
 	})
 }
 
+func TestContainersStayUnderTheFirstCgroup(t *testing.T) {
+	eachEngine(t, func(t *testing.T, n *node) {
+		// On v1 a process may be in a different place in each hierarchy.
+		home := n.cgroups.base[:1]
+		start := home.Child("first")
+		n.shutDown(t.Context())
+		check(t, errors.Join(start.Create(), home.Delegate(), start.Add(os.Getpid())))
+		n.reopen()
+		n.output(newPod("exit 0"))
+		check(t, errors.Join(n.Close(), home.Child("second").Create(), home.Child("second").Add(os.Getpid())))
+		killAndWait(t, n.link.current().PID())
+
+		n.reopen()
+		c := n.startReady(newPod(""))
+		places := read(t, fmt.Sprintf("/proc/%d/cgroup", n.pid(c)))
+		if strings.Count(places, "/first/proa-"+n.config.ID+"/") != 1 || strings.Contains(places, "second") {
+			t.Errorf("the container is in:\n%s", places)
+		}
+		n.shutDown(t.Context())
+		if home.Unified() {
+			home = home.Child("proa-host") // A v2 group with limited children holds no process.
+		}
+		check(t, errors.Join(home.Create(), home.Add(os.Getpid())))
+	})
+}
+
 const victimVariable = "PROA_TEST_VICTIM"
 
 // beVictim starts and removes Pods until it is killed. It prints each container it leaves running.

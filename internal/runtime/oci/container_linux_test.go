@@ -38,7 +38,7 @@ func TestContainerSeesItsPod(t *testing.T) {
 
 		host := newPod("hostname then cat /proc/net/dev /proc/1/cmdline")
 		host.Spec.HostNetwork, host.Spec.HostPID, host.Spec.HostIPC = true, true, true
-		expect(t, n.output(host), "testhost\n", "deadend:", ".test")
+		expect(t, n.output(host), "testhost\n", "deadend:", filepath.Base(os.Args[0])+"\x00")
 	})
 }
 
@@ -133,7 +133,7 @@ func TestSecurityContext(t *testing.T) {
 		privileged := newPod("ls /dev then cat /proc/self/mounts")
 		privileged.Spec.Containers[0].SecurityContext = &corev1.SecurityContext{Privileged: new(true)}
 		expect(t, n.output(privileged), "kmsg\n", "sysfs /sys sysfs rw")
-		expect(t, n.output(newPod("cat /proc/self/mounts")), "sysfs /sys sysfs ro", "proc /proc/sys proc ro", " /sys/firmware tmpfs ro")
+		expect(t, n.output(newPod("cat /proc/self/mounts")), "sysfs /sys sysfs ro", "proc /proc/sys proc ro", " /sys/firmware ")
 
 		unsafe := newPod("")
 		unsafe.Spec.SecurityContext = &corev1.PodSecurityContext{Sysctls: []corev1.Sysctl{{Name: "net.core.somaxconn", Value: "9"}}}

@@ -27,18 +27,19 @@ type engine struct {
 	OwnCgroups bool `json:"ownCgroups,omitempty"`
 }
 
-// versions remembers, by path, what each engine has said of itself.
-var versions sync.Map
+// banners remembers, by path, what each engine has said of itself.
+var banners sync.Map
 
 // findEngine prefers crun, which is faster, where it works.
 func findEngine(host cgroup.Group) (*engine, error) {
 	problem := errors.New("no container runtime is on PATH: install crun or runc (for example, `apt install runc`)")
 	if path, err := exec.LookPath("crun"); err == nil {
 		crun := &engine{Path: path, OwnCgroups: !host.Unified()}
-		if !host.Split() || supportsSplitCgroups(crun.version()) {
+		flaw := crunFlaw(crun.banner, host.Unified(), host.Split())
+		if flaw == "" {
 			return crun, nil
 		}
-		problem = fmt.Errorf("%s (version %s) does not support this machine's hybrid cgroups: install runc, or crun 1.27 or later", path, crun.version())
+		problem = fmt.Errorf("%s %s: install runc (for example, `apt install runc`)", path, flaw)
 	}
 	if path, err := exec.LookPath("runc"); err == nil {
 		return &engine{Path: path}, nil
@@ -46,22 +47,34 @@ func findEngine(host cgroup.Group) (*engine, error) {
 	return nil, problem
 }
 
-// supportsSplitCgroups is true from the earliest crun that is known to.
-func supportsSplitCgroups(version string) bool {
-	var major, minor int
-	_, err := fmt.Sscanf(version, "%d.%d", &major, &minor)
-	return err == nil && (major > 1 || major == 1 && minor >= 27)
+// crunFlaw says why a crun cannot be used with the host's cgroups, if it cannot.
+func crunFlaw(banner func() string, unified, split bool) string {
+	if unified && !strings.Contains(banner(), "+EBPF") {
+		return "was built without eBPF, which it needs on cgroup v2"
+	}
+	if split {
+		// 1.27 is the earliest that is known to work.
+		var major, minor int
+		if _, err := fmt.Sscanf(banner(), "crun version %d.%d", &major, &minor); err != nil || major < 1 || major == 1 && minor < 27 {
+			return "is too old for this machine's hybrid cgroups"
+		}
+	}
+	return ""
+}
+
+func (e *engine) banner() string {
+	ask, _ := banners.LoadOrStore(e.Path, sync.OnceValue(func() string {
+		output, _ := exec.Command(e.Path, "--version").Output() // One that fails has no version.
+		return string(output)
+	}))
+	return ask.(func() string)()
 }
 
 func (e *engine) version() string {
-	ask, _ := versions.LoadOrStore(e.Path, sync.OnceValue(func() string {
-		output, err := exec.Command(e.Path, "--version").Output()
-		if words := strings.Fields(string(output)); err == nil && len(words) >= 3 {
-			return words[2] // "crun version 1.27"
-		}
-		return "unknown"
-	}))
-	return ask.(func() string)()
+	if words := strings.Fields(e.banner()); len(words) >= 3 {
+		return words[2] // "crun version 1.27"
+	}
+	return "unknown"
 }
 
 // launch completes p so that it runs an engine's command, "run" or "exec", for container c.

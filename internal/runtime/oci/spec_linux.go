@@ -98,8 +98,8 @@ func mounts(s *sandbox, spec runtime.ContainerSpec, privileged, readOnlyRoot boo
 	special := func(target, kind string, options ...string) specs.Mount {
 		return specs.Mount{Destination: target, Type: kind, Source: kind, Options: append(options, "nosuid")}
 	}
-	bind := func(target, source string, readOnly bool) specs.Mount {
-		return specs.Mount{Destination: target, Type: "bind", Source: source, Options: []string{"rbind", "rprivate", access[readOnly]}}
+	bind := func(target, source string, readOnly bool, options ...string) specs.Mount {
+		return specs.Mount{Destination: target, Type: "bind", Source: source, Options: append(options, "rbind", "rprivate", access[readOnly])}
 	}
 	shm := s.path(shmDir)
 	if spec.Pod.Spec.HostIPC {
@@ -112,7 +112,7 @@ func mounts(s *sandbox, spec runtime.ContainerSpec, privileged, readOnlyRoot boo
 		special("/dev/mqueue", "mqueue", "noexec", "nodev"),
 		special("/sys", "sysfs", "noexec", "nodev", access[!privileged]),
 		special("/sys/fs/cgroup", "cgroup", "noexec", "nodev", "relatime", access[!privileged]),
-		bind("/dev/shm", shm, false),
+		bind("/dev/shm", shm, false, "nosuid", "nodev", "noexec"),
 		bind("/etc/hosts", s.path("hosts"), false),
 		bind("/etc/hostname", s.path("hostname"), readOnlyRoot),
 		bind("/etc/resolv.conf", s.path("resolv.conf"), readOnlyRoot),
