@@ -39,4 +39,6 @@ type Plugin struct {
 // Chain lists the plugins in the order in which they run.
 var Chain = []Plugin{
 	{Mutate: namespaceLifecycle},
+	{Mutate: defaultServiceAccount},
+	{Validate: warnOfGaps},
 }

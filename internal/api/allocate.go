@@ -51,7 +51,7 @@ func (a *API) allocateAddress(service *corev1.Service, open func(claim) bool) (f
 	asked, err := netip.ParseAddr(service.Spec.ClusterIP)
 	var refusal string
 	switch {
-	case err != nil: // "None", or something for validation to refuse
+	case err != nil || !asked.Is4(): // "None", or something for validation to refuse
 		return nil, nil
 	case asked.Less(address(0)) || address(size-1).Less(asked):
 		refusal = "the provided network does not match the current range"

@@ -3,12 +3,10 @@ package store
 import (
 	"bytes"
 	"hash/maphash"
-	"maps"
 	"reflect"
+	"slices"
 	"sync/atomic"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -49,6 +47,36 @@ func (s *siblings) of(obj object.Object) object.Object {
 		}
 	}
 	return nil
+}
+
+// settle makes obj ready to be shared, and reports whether it is the same as old.
+func (c *collection) settle(obj, old object.Object) bool {
+	if old == nil {
+		share(obj, c.siblings.of(obj))
+		return false
+	}
+	obj.SetResourceVersion(old.GetResourceVersion())
+	if share(obj, old) {
+		return true
+	}
+	// An apply can undo and redo a default, which moves its manager's time and nothing else.
+	if !sameButForTimes(obj.GetManagedFields(), old.GetManagedFields()) {
+		return false
+	}
+	untimed := object.Shallow(obj)
+	untimed.SetManagedFields(old.GetManagedFields())
+	return share(untimed, old)
+}
+
+// sameButForTimes reports whether the entries differ in their times, and only there.
+func sameButForTimes(a, b []metav1.ManagedFieldsEntry) bool {
+	moved := false
+	return slices.EqualFunc(a, b, func(x, y metav1.ManagedFieldsEntry) bool {
+		moved = moved || !x.Time.Equal(y.Time)
+		sameFields := x.FieldsV1 == y.FieldsV1 || bytes.Equal(x.FieldsV1.GetRawBytes(), y.FieldsV1.GetRawBytes())
+		x.Time, x.FieldsV1 = y.Time, y.FieldsV1
+		return sameFields && x == y
+	}) && moved
 }
 
 // share normalizes obj, points its fields at those of like where they are equal, and
@@ -108,145 +136,4 @@ func identical(a, b reflect.Value) bool {
 	default:
 		return false
 	}
-}
-
-// normalize makes v what it would be after a trip through storage, and fills the caches
-// that readers would otherwise race to fill. It does not write to what is normal already.
-func normalize(v reflect.Value) {
-	switch v.Kind() {
-	case reflect.Pointer:
-		if !v.IsNil() {
-			normalize(v.Elem())
-		}
-	case reflect.Struct:
-		normalizeStruct(v)
-	case reflect.Slice:
-		switch {
-		case v.IsNil() || v.Type().Elem().Kind() == reflect.Uint8:
-		case v.Len() == 0:
-			v.SetZero()
-		default:
-			for i := range v.Len() {
-				normalize(v.Index(i))
-			}
-		}
-	case reflect.Map:
-		normalizeMap(v)
-	default:
-	}
-}
-
-func normalizeStruct(v reflect.Value) {
-	switch v.Type() {
-	case timeType:
-		truncate(&v.Addr().Interface().(*metav1.Time).Time, time.Second)
-	case microTimeType:
-		truncate(&v.Addr().Interface().(*metav1.MicroTime).Time, time.Microsecond)
-	case quantityType:
-		_ = v.Addr().Interface().(*resource.Quantity).String()
-	default:
-		for i := range v.NumField() {
-			normalize(v.Field(i))
-		}
-	}
-}
-
-func truncate(t *time.Time, precision time.Duration) {
-	if stored := t.Truncate(precision).Local(); !t.IsZero() && stored != *t {
-		*t = stored
-	}
-}
-
-func normalizeMap(v reflect.Value) {
-	if v.IsNil() {
-		return
-	}
-	if v.Len() == 0 {
-		v.SetZero()
-		return
-	}
-	switch m := v.Interface().(type) {
-	case corev1.ResourceList:
-		for name, quantity := range m {
-			if before := quantity; quantity.String() != "" && quantity != before {
-				m[name] = quantity
-			}
-		}
-	case map[string][]byte:
-		for key, value := range m {
-			if value == nil {
-				m[key] = []byte{}
-			}
-		}
-	}
-}
-
-// equal compares normalized values, and writes to neither.
-func equal(a, b reflect.Value) bool {
-	switch a.Kind() {
-	case reflect.String:
-		return a.String() == b.String()
-	case reflect.Pointer:
-		return identical(a, b) || !a.IsNil() && !b.IsNil() && equal(a.Elem(), b.Elem())
-	case reflect.Slice:
-		return identical(a, b) || equalSlices(a, b)
-	case reflect.Map:
-		return identical(a, b) || equalMaps(a, b)
-	case reflect.Struct:
-		return equalStructs(a, b)
-	case reflect.Interface:
-		return reflect.DeepEqual(a.Interface(), b.Interface())
-	default:
-		return a.Equal(b)
-	}
-}
-
-func equalStructs(a, b reflect.Value) bool {
-	switch a.Type() {
-	case timeType, microTimeType:
-		return a.Field(0).Equal(b.Field(0))
-	case quantityType:
-		return equalQuantities(a.Interface().(resource.Quantity), b.Interface().(resource.Quantity))
-	}
-	for i := range a.NumField() {
-		if !equal(a.Field(i), b.Field(i)) {
-			return false
-		}
-	}
-	return true
-}
-
-func equalQuantities(a, b resource.Quantity) bool { return a.String() == b.String() }
-
-func equalSlices(a, b reflect.Value) bool {
-	if a.Len() != b.Len() || a.IsNil() != b.IsNil() {
-		return false
-	}
-	if a.Type().Elem().Kind() == reflect.Uint8 {
-		return bytes.Equal(a.Bytes(), b.Bytes())
-	}
-	for i := range a.Len() {
-		if !equal(a.Index(i), b.Index(i)) {
-			return false
-		}
-	}
-	return true
-}
-
-func equalMaps(a, b reflect.Value) bool {
-	if a.Len() != b.Len() {
-		return false
-	}
-	switch m := a.Interface().(type) {
-	case map[string]string:
-		return maps.Equal(m, b.Interface().(map[string]string))
-	case corev1.ResourceList:
-		return maps.EqualFunc(m, b.Interface().(corev1.ResourceList), equalQuantities)
-	}
-	for entries := a.MapRange(); entries.Next(); {
-		if other := b.MapIndex(entries.Key()); !other.IsValid() || !equal(entries.Value(), other) {
-			return false
-		}
-	}
-	return true
 }

@@ -154,16 +154,6 @@ func revisionOf(record *Record) int64 {
 	return record.Revision
 }
 
-// settle makes obj ready to be shared, and reports whether it is the same as old.
-func (c *collection) settle(obj, old object.Object) bool {
-	if old == nil {
-		share(obj, c.siblings.of(obj))
-		return false
-	}
-	obj.SetResourceVersion(old.GetResourceVersion())
-	return share(obj, old)
-}
-
 func (c *collection) encode(obj object.Object) ([]byte, error) {
 	obj.SetResourceVersion("")
 	value, err := c.Codec.Encode(obj)
