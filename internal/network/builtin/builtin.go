@@ -1,0 +1,136 @@
+// Package builtin keeps in being the Services that Proa itself answers, which have no Pods.
+package builtin
+
+import (
+	"maps"
+	"net/netip"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/object"
+)
+
+// Service describes a Service and its one EndpointSlice, which has the same name.
+type Service struct {
+	Key       object.Key
+	Labels    map[string]string
+	ClusterIP netip.Addr
+	Ports     []Port
+	// Endpoint answers all the ports. If it is the zero value, nothing does.
+	Endpoint netip.AddrPort
+}
+
+// Port is one port of a Service.
+type Port struct {
+	Name     string
+	Protocol corev1.Protocol
+	Number   int32
+}
+
+// API returns default/kubernetes.
+func API(clusterIP netip.Addr, endpoint netip.AddrPort) Service {
+	return Service{
+		Key:       object.Key{Namespace: metav1.NamespaceDefault, Name: "kubernetes"},
+		Labels:    map[string]string{"component": "apiserver", "provider": "kubernetes"},
+		ClusterIP: clusterIP, Endpoint: endpoint,
+		Ports: []Port{{Name: "https", Protocol: corev1.ProtocolTCP, Number: 443}},
+	}
+}
+
+// Component makes the Service and its slice, and puts right what they need in order to
+// work. Others may add labels and annotations, and change the rest.
+func Component(want Service) loop.Component {
+	return func(env *loop.Env) {
+		queue := loop.NewQueue(env, func(key object.Key) loop.Plan {
+			return loop.Do(append(
+				want.mendService(client.Get[*corev1.Service](env, key)),
+				want.mendSlice(client.Get[*discoveryv1.EndpointSlice](env, key))...)...)
+		})
+		// Another Service may hold the address for a while.
+		queue.MaxBackOff = 10 * time.Second
+		queue.Add(want.Key)
+		scope := client.Scope{Namespace: want.Key.Namespace, Name: want.Key.Name}
+		loop.Watch(env, scope, func(_, _ *corev1.Service) { queue.Add(want.Key) })
+		loop.Watch(env, scope, func(_, _ *discoveryv1.EndpointSlice) { queue.Add(want.Key) })
+	}
+}
+
+func (s Service) mendService(found *corev1.Service) []loop.Step {
+	service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: s.Key.Namespace, Name: s.Key.Name}}
+	if found != nil {
+		if found.Spec.ClusterIP != s.ClusterIP.String() {
+			return remove(found)
+		}
+		service = object.Shallow(found)
+	}
+	service.Labels = withLabels(service.Labels, s.Labels)
+	spec := &service.Spec
+	spec.Type, spec.ClusterIP, spec.Selector, spec.Ports = corev1.ServiceTypeClusterIP, s.ClusterIP.String(), nil, nil
+	spec.InternalTrafficPolicy = new(corev1.ServiceInternalTrafficPolicyCluster)
+	for _, port := range s.Ports {
+		spec.Ports = append(spec.Ports, corev1.ServicePort{
+			Name: port.Name, Protocol: port.Protocol, Port: port.Number, TargetPort: intstr.FromInt32(s.target(port)),
+		})
+	}
+	return write(service, found, found != nil)
+}
+
+func (s Service) mendSlice(found *discoveryv1.EndpointSlice) []loop.Step {
+	slice := &discoveryv1.EndpointSlice{ObjectMeta: metav1.ObjectMeta{Namespace: s.Key.Namespace, Name: s.Key.Name}}
+	if found != nil {
+		if found.AddressType != discoveryv1.AddressTypeIPv4 {
+			return remove(found)
+		}
+		slice = object.Shallow(found)
+	}
+	slice.Labels = withLabels(slice.Labels, map[string]string{discoveryv1.LabelServiceName: s.Key.Name})
+	slice.AddressType, slice.Ports, slice.Endpoints = discoveryv1.AddressTypeIPv4, nil, nil
+	for _, port := range s.Ports {
+		slice.Ports = append(slice.Ports, discoveryv1.EndpointPort{Name: &port.Name, Protocol: &port.Protocol, Port: new(s.target(port))})
+	}
+	if s.Endpoint.IsValid() {
+		slice.Endpoints = []discoveryv1.Endpoint{{
+			Addresses: []string{s.Endpoint.Addr().String()}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)},
+		}}
+	}
+	return write(slice, found, found != nil)
+}
+
+func (s Service) target(port Port) int32 {
+	if s.Endpoint.IsValid() {
+		return int32(s.Endpoint.Port())
+	}
+	return port.Number
+}
+
+func withLabels(found, wanted map[string]string) map[string]string {
+	labels := map[string]string{}
+	maps.Copy(labels, found)
+	maps.Copy(labels, wanted)
+	return labels
+}
+
+func write(want, found object.Object, exists bool) []loop.Step {
+	switch {
+	case !exists:
+		return []loop.Step{loop.Write(client.Create(want))}
+	case equality.Semantic.DeepEqual(want, found):
+		return nil
+	}
+	return []loop.Step{loop.Write(client.Update(want))}
+}
+
+// remove makes way for a new object, when what is wrong cannot be changed.
+func remove(found object.Object) []loop.Step {
+	if found.GetDeletionTimestamp() != nil {
+		return nil
+	}
+	return []loop.Step{loop.Write(client.Delete(found))}
+}

@@ -1,0 +1,111 @@
+package network
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/binaryutil"
+	"github.com/google/nftables/expr"
+	"github.com/vishvananda/netlink"
+)
+
+// Answers to Pods come in on the host's links, so those must forward. Proa turns that on
+// link by link and leaves net.ipv4.ip_forward alone: writing it resets other settings, and
+// if it is found on later, someone else wants forwarding and it is no longer Proa's to undo.
+//
+// A table that all clusters share lists the links that were opened, and stops them from
+// routing anything else. The last cluster to go closes them.
+
+func sharedTable() *nftables.Table {
+	return &nftables.Table{Family: nftables.TableFamilyIPv4, Name: namePrefix}
+}
+
+func openedSet() *nftables.Set {
+	return &nftables.Set{Table: sharedTable(), ID: 1, Name: "opened", KeyType: nftables.TypeIFIndex, KeyByteOrder: binaryutil.NativeEndian}
+}
+
+func forwards(link string) bool {
+	value, _ := os.ReadFile(optionPath("ipv4", link, "forwarding"))
+	return strings.TrimSpace(string(value)) != "0"
+}
+
+// openedLinks returns the links that forward for Proa alone. The cluster's own record stands
+// in for a table that something flushed.
+func openedLinks(f *firewall, recorded []int) ([]int, error) {
+	if forwards("all") {
+		return nil, nil
+	}
+	opened := slices.Clone(recorded)
+	if exists, err := f.hasTable(sharedTable()); !exists {
+		return opened, err
+	}
+	elements, err := f.conn.GetSetElements(openedSet())
+	if err != nil {
+		return nil, fmt.Errorf("read the nftables table %s: %w", namePrefix, err)
+	}
+	for _, element := range elements {
+		opened = append(opened, int(binary.NativeEndian.Uint32(element.Key)))
+	}
+	return opened, nil
+}
+
+// guardForwarding returns the links to open, which it has made safe to open.
+func guardForwarding(f *firewall, recorded []int, links []netlink.Link) ([]int, error) {
+	before, err := openedLinks(f, recorded)
+	if err != nil {
+		return nil, err
+	}
+	var opened []int
+	var elements []nftables.SetElement
+	for _, link := range links {
+		name, index := link.Attrs().Name, link.Attrs().Index
+		if index != loopbackIndex && !strings.HasPrefix(name, namePrefix) && (slices.Contains(before, index) || !forwards(name)) {
+			opened = append(opened, index)
+			elements = append(elements, nftables.SetElement{Key: native32(uint32(index))})
+		}
+	}
+	err = f.change(func(c *nftables.Conn) error {
+		table, set := c.AddTable(sharedTable()), openedSet()
+		if err := c.AddSet(set, nil); err != nil {
+			return err
+		}
+		c.FlushSet(set)
+		// What passes was asked for by another program's rules, or answers what was.
+		setChain(c, hooked(table, "forward", nftables.ChainTypeFilter, nftables.ChainHookForward, priorityFilter),
+			rule(match{&expr.Meta{Key: expr.MetaKeyIIF, Register: 1}, lookup(set)}, outLink(isNot, namePrefix),
+				connection(isNot, expr.CtKeySTATE, stateKnown), connection(isNot, expr.CtKeySTATUS, statusDNAT), drop()))
+		return inChunks(c.SetAddElements, set, elements)
+	})
+	if err != nil {
+		return nil, explain(err, "guard forwarding", "nf_tables and nft_ct")
+	}
+	return opened, nil
+}
+
+func setForwarding(indexes []int, links []netlink.Link, value string) error {
+	for _, link := range links {
+		if slices.Contains(indexes, link.Attrs().Index) {
+			if err := setLinkOption("ipv4", link.Attrs().Name, "forwarding", value); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func restoreForwarding(f *firewall, recorded []int, links []netlink.Link) error {
+	opened, err := openedLinks(f, recorded)
+	if err != nil {
+		return err
+	}
+	if err := setForwarding(opened, links, "0"); err != nil {
+		return err
+	}
+	return f.deleteTable(sharedTable())
+}

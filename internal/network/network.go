@@ -1,0 +1,36 @@
+// Package network makes a Linux host a node of the cluster's network: it links Pods to the
+// host, carries Service addresses to endpoints, and lets Pods reach the outside.
+//
+// All of it is kernel state that works on while Proa is away: a gateway link, a routed veth
+// pair for each Pod, and an nftables table. Several clusters can share a host.
+package network
+
+import (
+	"log/slog"
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Config describes one cluster's network on this host.
+type Config struct {
+	// Dir holds what the kernel cannot remember.
+	Dir string
+	// ID is up to eight hex digits that no other cluster on the host has.
+	ID string
+	// PodRange is the whole cluster's, of which the node takes a /24.
+	PodRange, ServiceRange netip.Prefix
+	// DNSAddress lies in ServiceRange.
+	DNSAddress netip.Addr
+	Log        *slog.Logger
+}
+
+// Frontend is one port of a Service's address.
+type Frontend struct {
+	Protocol corev1.Protocol
+	Address  netip.AddrPort
+}
+
+// Services gives the endpoints among which each frontend's connections are shared. A
+// frontend with none refuses them.
+type Services map[Frontend][]netip.AddrPort
