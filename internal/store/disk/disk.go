@@ -5,6 +5,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -35,19 +38,48 @@ type journal struct {
 
 // Open returns a backend on the file at path, which it creates if need be.
 func Open(path string) (store.Backend, error) {
-	db, err := bbolt.Open(path, 0o600, &bbolt.Options{
-		Timeout:        time.Millisecond,
-		NoFreelistSync: true,
-		FreelistType:   bbolt.FreelistMapType,
-		NoStatistics:   true,
-	})
-	if errors.Is(err, bberrors.ErrTimeout) {
-		return nil, fmt.Errorf("%s is in use by another process", path)
+	options := bbolt.Options{Timeout: time.Millisecond, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType, NoStatistics: true}
+	if err := inspect(path, options); err != nil {
+		return nil, err
 	}
+	db, err := bbolt.Open(path, 0o600, &options)
 	if err != nil {
 		return nil, fmt.Errorf("opening %s: %w", path, err)
 	}
 	return store.Journaled(&journal{db: db}), nil
+}
+
+// inspect walks an existing file read-only. bbolt answers damage with a panic, and when it
+// opens a file for writing it does so where nobody can recover.
+func inspect(path string, options bbolt.Options) (err error) {
+	if info, missing := os.Stat(path); missing != nil || info.Size() == 0 {
+		return nil //nolint:nilerr // opening it for writing will make it, or say why not
+	}
+	damaged := func(cause any) error {
+		return fmt.Errorf("%s is damaged (%v): restore it from a backup, or choose another --data-dir", path, cause)
+	}
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = damaged(cause)
+		}
+	}()
+	options.ReadOnly = true
+	db, err := bbolt.Open(path, 0o600, &options)
+	switch {
+	case errors.Is(err, bberrors.ErrTimeout):
+		return fmt.Errorf("%s is in use by another process", path)
+	case errors.Is(err, fs.ErrPermission):
+		return err
+	case err != nil:
+		return damaged(err)
+	}
+	defer func() { _ = db.Close() }() // nothing was written
+	return db.View(func(tx *bbolt.Tx) error {
+		return tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) error {
+			return bucket.ForEach(func(_, _ []byte) error { return nil })
+		})
+	})
 }
 
 func (j *journal) Load(each func(store.Entry) error) (revision int64, err error) {

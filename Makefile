@@ -1,0 +1,44 @@
+# sudo's PATH often lacks Go.
+GO ?= $(shell command -v go 2>/dev/null || echo /usr/local/go/bin/go)
+export PATH := $(dir $(GO)):$(PATH)
+export CGO_ENABLED ?= 0
+
+LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+.PHONY: build up test bench lint cross clean
+
+## build: bin/proa and bin/proa-kubectl
+build:
+	$(GO) build -o bin/ ./cmd/...
+
+## up: build, get a container runtime if there is none, and start. ARGS go to `proa up`.
+up: build
+	@scripts/ensure-runtime bin/proa
+	@bin/proa up $(ARGS)
+
+## test: every test that this user can run. RACE=1 adds the race detector, which needs a C compiler.
+test:
+	$(GO) build -o bin/ ./cmd/proa
+	@scripts/ensure-runtime bin/proa
+	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race) ./...
+	@scripts/left-out
+
+## bench: the speed table. ARGS go to the benchmark; see docs/performance.md.
+bench:
+	$(GO) build -o bin/ ./cmd/proa ./bench
+	@scripts/ensure-runtime bin/proa
+	bin/bench -proa bin/proa $(ARGS)
+
+## lint: go vet and golangci-lint
+lint:
+	$(GO) vet ./...
+	GOBIN=$(CURDIR)/bin $(GO) install $(LINTER)
+	bin/golangci-lint run
+
+## cross: check that Proa compiles for macOS and Windows
+cross:
+	GOOS=darwin GOARCH=arm64 $(GO) build -o /dev/null ./cmd/proa
+	GOOS=windows GOARCH=amd64 $(GO) build -o /dev/null ./cmd/proa
+
+clean:
+	rm -rf bin
