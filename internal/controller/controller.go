@@ -1,7 +1,17 @@
 // Package controller lists the built-in controllers. Each has a package of its own.
 package controller
 
-import "github.com/proa-project/proa/internal/loop"
+import (
+	"github.com/proa-project/proa/internal/controller/deployment"
+	"github.com/proa-project/proa/internal/controller/endpointslice"
+	"github.com/proa-project/proa/internal/controller/eventttl"
+	"github.com/proa-project/proa/internal/controller/garbagecollector"
+	"github.com/proa-project/proa/internal/controller/namespace"
+	"github.com/proa-project/proa/internal/controller/replicaset"
+	"github.com/proa-project/proa/internal/controller/rootca"
+	"github.com/proa-project/proa/internal/controller/serviceaccount"
+	"github.com/proa-project/proa/internal/loop"
+)
 
 // Config holds what controllers need to know besides the API's objects.
 type Config struct {
@@ -17,5 +27,14 @@ type Controller struct {
 
 // All returns the controllers in the order in which they start.
 func All(config Config) []Controller {
-	return []Controller{}
+	return []Controller{
+		{"serviceaccount-controller", serviceaccount.Run},
+		{"root-ca-certificate-publisher-controller", rootca.Publisher(config.RootCA)},
+		{"deployment-controller", deployment.Run},
+		{"replicaset-controller", replicaset.Run},
+		{"endpointslice-controller", endpointslice.Run},
+		{"namespace-controller", namespace.Run},
+		{"garbage-collector-controller", garbagecollector.Run},
+		{"event-ttl-controller", eventttl.Run},
+	}
 }

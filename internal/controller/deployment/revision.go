@@ -1,0 +1,106 @@
+package deployment
+
+import (
+	"hash/fnv"
+	"maps"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/proa-project/proa/internal/controller/adoption"
+)
+
+const (
+	revisionAnnotation = "deployment.kubernetes.io/revision"
+	historyAnnotation  = "deployment.kubernetes.io/revision-history"
+	desiredAnnotation  = "deployment.kubernetes.io/desired-replicas"
+	maxAnnotation      = "deployment.kubernetes.io/max-replicas"
+
+	hashLabel      = appsv1.DefaultDeploymentUniqueLabelKey
+	longestHistory = 2000
+)
+
+// annotatedNumber returns a count or a revision, or otherwise if there is none.
+func annotatedNumber(rs *appsv1.ReplicaSet, annotation string, otherwise int) int {
+	n, err := strconv.Atoi(rs.Annotations[annotation])
+	if err != nil || n < 0 {
+		return otherwise
+	}
+	return n
+}
+
+func revisionOf(rs *appsv1.ReplicaSet) int { return annotatedNumber(rs, revisionAnnotation, 0) }
+
+// with returns a copy of m that has one more entry.
+func with(m map[string]string, key, value string) map[string]string {
+	copied := make(map[string]string, len(m)+1)
+	maps.Copy(copied, m)
+	copied[key] = value
+	return copied
+}
+
+// hasTemplate reports whether rs makes the Pods that d asks for.
+func hasTemplate(rs *appsv1.ReplicaSet, d *appsv1.Deployment) bool {
+	a, b := rs.Spec.Template, d.Spec.Template
+	a.Labels, b.Labels = with(a.Labels, hashLabel, ""), with(b.Labels, hashLabel, "")
+	return equality.Semantic.DeepEqual(&a, &b)
+}
+
+func templateHash(d *appsv1.Deployment) string {
+	encoded, _ := d.Spec.Template.DeepCopy().Marshal() // it was stored in this encoding
+	if collisions := d.Status.CollisionCount; collisions != nil {
+		encoded = strconv.AppendInt(encoded, int64(*collisions), 10)
+	}
+	hash := fnv.New32a()
+	_, _ = hash.Write(encoded) // never fails
+	// These are the characters that people know from such names.
+	return strings.Map(func(digit rune) rune { return rune("456789bcdf"[digit-'0']) }, strconv.FormatUint(uint64(hash.Sum32()), 10))
+}
+
+// newReplicaSet returns an empty ReplicaSet for d's template.
+func newReplicaSet(d *appsv1.Deployment) *appsv1.ReplicaSet {
+	hash := templateHash(d)
+	template, selector := d.Spec.Template, *d.Spec.Selector
+	template.Labels = with(template.Labels, hashLabel, hash)
+	selector.MatchLabels = with(selector.MatchLabels, hashLabel, hash)
+	prefix := d.Name[:min(len(d.Name), validation.DNS1123SubdomainMaxLength-len(hash)-1)]
+	return &appsv1.ReplicaSet{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: d.Namespace, Name: strings.TrimRight(prefix, ".") + "-" + hash,
+			Labels: template.Labels, OwnerReferences: []metav1.OwnerReference{adoption.Reference(d)},
+		},
+		Spec: appsv1.ReplicaSetSpec{Replicas: new(int32), MinReadySeconds: d.Spec.MinReadySeconds, Selector: &selector, Template: template},
+	}
+}
+
+// currentAnnotations returns those that the current ReplicaSet should have: the Deployment's
+// own, and a revision that is no lower than least.
+func currentAnnotations(rs *appsv1.ReplicaSet, d *appsv1.Deployment, least int) map[string]string {
+	annotations := make(map[string]string, len(rs.Annotations))
+	maps.Copy(annotations, rs.Annotations)
+	for key, value := range d.Annotations {
+		switch key {
+		case corev1.LastAppliedConfigAnnotation, appsv1.DeprecatedRollbackTo, revisionAnnotation, historyAnnotation, desiredAnnotation, maxAnnotation:
+		default:
+			annotations[key] = value
+		}
+	}
+	former := revisionOf(rs)
+	if former >= least {
+		return annotations
+	}
+	annotations[revisionAnnotation] = strconv.Itoa(least)
+	if former > 0 {
+		history := strings.TrimPrefix(annotations[historyAnnotation]+","+strconv.Itoa(former), ",")
+		for len(history) > longestHistory {
+			_, history, _ = strings.Cut(history, ",")
+		}
+		annotations[historyAnnotation] = history
+	}
+	return annotations
+}

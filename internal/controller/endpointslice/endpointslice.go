@@ -1,0 +1,145 @@
+// Package endpointslice publishes the Pods that each Service selects.
+package endpointslice
+
+import (
+	"maps"
+	"reflect"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/controller/podstate"
+	"github.com/proa-project/proa/internal/controller/selection"
+	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/object"
+)
+
+const manager = "endpointslice-controller.k8s.io"
+
+var (
+	servicesByAnchor = &object.Index{Values: func(obj object.Object) []string {
+		if service := obj.(*corev1.Service); selects(service) {
+			return []string{selection.Anchor(service.Spec.Selector)}
+		}
+		return nil
+	}}
+	slicesByService = &object.Index{Values: func(obj object.Object) []string {
+		if set := obj.GetLabels(); set[discoveryv1.LabelManagedBy] == manager && set[discoveryv1.LabelServiceName] != "" {
+			return []string{set[discoveryv1.LabelServiceName]}
+		}
+		return nil
+	}}
+)
+
+func selects(service *corev1.Service) bool {
+	return len(service.Spec.Selector) > 0 && service.Spec.Type != corev1.ServiceTypeExternalName
+}
+
+func matches(service *corev1.Service, pod *corev1.Pod) bool {
+	return labels.ValidatedSetSelector(service.Spec.Selector).Matches(labels.Set(pod.Labels))
+}
+
+type controller struct {
+	env   *loop.Env
+	queue *loop.Queue[object.Key]
+}
+
+// Run is the controller as a component.
+func Run(env *loop.Env) {
+	env.SetEventSource(corev1.EventSource{Component: "endpoint-slice-controller"})
+	c := &controller{env: env}
+	c.queue = loop.NewQueue(env, c.decide)
+	loop.Watch(env, client.Scope{}, func(old, service *corev1.Service) { c.queue.Add(object.KeyOf(loop.Latest(old, service))) })
+	loop.Watch(env, client.Scope{}, func(old, slice *discoveryv1.EndpointSlice) {
+		for _, version := range [...]*discoveryv1.EndpointSlice{old, slice} {
+			if version == nil {
+				continue
+			}
+			for _, service := range slicesByService.Values(version) {
+				c.queue.Add(object.Key{Namespace: version.Namespace, Name: service})
+			}
+		}
+	})
+	loop.Watch(env, client.Scope{}, func(old, pod *corev1.Pod) {
+		if old == nil || pod == nil || !publishedTheSame(old, pod) {
+			c.wakeServices(old)
+			c.wakeServices(pod)
+		}
+	})
+	loop.Watch(env, client.Scope{}, func(old, node *corev1.Node) {
+		if old == nil || node == nil || old.Labels[corev1.LabelTopologyZone] != node.Labels[corev1.LabelTopologyZone] {
+			for _, pod := range client.List[*corev1.Pod](env, object.Query{Index: object.ByNode, Value: loop.Latest(old, node).Name}) {
+				c.wakeServices(pod)
+			}
+		}
+	})
+}
+
+func publishedTheSame(a, b *corev1.Pod) bool {
+	return podstate.Ready(a) == podstate.Ready(b) && podstate.Active(a) == podstate.Active(b) && podstate.Finished(a) == podstate.Finished(b) &&
+		a.Spec.NodeName == b.Spec.NodeName && reflect.DeepEqual(a.Status.PodIPs, b.Status.PodIPs) && maps.Equal(a.Labels, b.Labels)
+}
+
+func (c *controller) wakeServices(pod *corev1.Pod) {
+	if pod == nil || len(pod.Status.PodIPs) == 0 {
+		return
+	}
+	for _, anchor := range selection.Anchors(pod.Labels) {
+		for _, service := range client.List[*corev1.Service](c.env, object.Query{Namespace: pod.Namespace, Index: servicesByAnchor, Value: anchor}) {
+			if matches(service, pod) {
+				c.queue.Add(object.KeyOf(service))
+			}
+		}
+	}
+}
+
+// decide leaves the slices of a deleted Service to the garbage collector, and those of one
+// that has lost its selector as they are.
+func (c *controller) decide(key object.Key) loop.Plan {
+	service := client.Get[*corev1.Service](c.env, key)
+	if service == nil || !selects(service) {
+		return loop.Plan{}
+	}
+	var groups groups
+	selected := object.Query{Namespace: key.Namespace, Index: object.ByLabel, Value: selection.Anchor(service.Spec.Selector)}
+	for _, pod := range client.List[*corev1.Pod](c.env, selected) {
+		if !matches(service, pod) || podstate.Finished(pod) || len(pod.Status.PodIPs) == 0 {
+			continue
+		}
+		node := client.Get[*corev1.Node](c.env, object.Key{Name: pod.Spec.NodeName})
+		if node != nil || service.Spec.PublishNotReadyAddresses {
+			groups.add(service, pod, node)
+		}
+	}
+	existing := client.List[*discoveryv1.EndpointSlice](c.env, object.Query{Namespace: key.Namespace, Index: slicesByService, Value: key.Name})
+	changes := reconcile(service, groups, existing)
+
+	var writes, deletes []loop.Step
+	for _, slice := range changes.put {
+		slice.Annotations = maps.Clone(slice.Annotations)
+		metav1.SetMetaDataAnnotation(&slice.ObjectMeta, corev1.EndpointsLastChangeTriggerTime, c.env.Now().UTC().Format(time.RFC3339))
+		if slice.Name != "" {
+			writes = append(writes, c.step(service, client.Update(slice)))
+		} else if service.DeletionTimestamp == nil {
+			writes = append(writes, c.step(service, client.Create(slice)))
+		}
+	}
+	for _, slice := range changes.remove {
+		deletes = append(deletes, c.step(service, client.Delete(slice)))
+	}
+	return loop.Do(writes...).Then(deletes...)
+}
+
+func (c *controller) step(service *corev1.Service, write client.Write) loop.Step {
+	return loop.Write(write).Done(func(result client.Result) {
+		if apierrors.ReasonForError(result.Err) != metav1.StatusReasonUnknown && !apierrors.HasStatusCause(result.Err, corev1.NamespaceTerminatingCause) {
+			c.env.Record(loop.Warning(service, "FailedToUpdateEndpointSlices",
+				"Error updating Endpoint Slices for Service %s: %v", object.KeyOf(service), result.Err))
+		}
+	})
+}

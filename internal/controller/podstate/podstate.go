@@ -1,0 +1,32 @@
+// Package podstate reads from a Pod the facts that several controllers decide on.
+package podstate
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Finished reports whether the Pod's containers have ended for good.
+func Finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// Active reports whether the Pod counts as a replica.
+func Active(pod *corev1.Pod) bool { return !Finished(pod) && pod.DeletionTimestamp == nil }
+
+// ReadySince reports whether the Pod is ready, and since when.
+func ReadySince(pod *corev1.Pod) (since time.Time, ready bool) {
+	for i := range pod.Status.Conditions {
+		if c := &pod.Status.Conditions[i]; c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue {
+			return c.LastTransitionTime.Time, true
+		}
+	}
+	return time.Time{}, false
+}
+
+// Ready reports whether the Pod is ready.
+func Ready(pod *corev1.Pod) bool {
+	_, ready := ReadySince(pod)
+	return ready
+}
