@@ -1,0 +1,172 @@
+package dns
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/miekg/dns"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/cluster"
+	"github.com/proa-project/proa/internal/network/internal/testapi"
+)
+
+func exampleZone(t *testing.T) zone {
+	api := testapi.Start(t)
+	ports := []corev1.ServicePort{{Name: "http", Port: 80}}
+	for name, spec := range map[string]corev1.ServiceSpec{
+		"web": {ClusterIP: "10.96.0.80", Ports: ports}, "db": {ClusterIP: "None", Ports: ports},
+		"empty": {ClusterIP: "None"}, "big": {ClusterIP: "None"},
+		"out":  {Type: "ExternalName", ExternalName: "example.test"},
+		"in":   {Type: "ExternalName", ExternalName: "web.default.svc.cluster.local"},
+		"loop": {Type: "ExternalName", ExternalName: "loop.default.svc.cluster.local"},
+	} {
+		api.Write(client.Create(&corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}, Spec: spec}))
+	}
+	endpoints := map[string][]discoveryv1.Endpoint{"db": {
+		{Addresses: []string{"10.244.0.2"}, Hostname: new("db-0")},
+		{Addresses: []string{"10.244.0.3"}},
+		{Addresses: []string{"10.244.0.4"}, Hostname: new("db-2"), Conditions: discoveryv1.EndpointConditions{Ready: new(false)}},
+	}}
+	for i := range 100 {
+		endpoints["big"] = append(endpoints["big"], discoveryv1.Endpoint{Addresses: []string{fmt.Sprint("10.244.1.", i)}})
+	}
+	for name, list := range endpoints {
+		api.Write(client.Create(&discoveryv1.EndpointSlice{
+			ObjectMeta:  metav1.ObjectMeta{Namespace: "default", Name: name, Labels: map[string]string{discoveryv1.LabelServiceName: name}},
+			AddressType: "IPv4", Endpoints: list, Ports: []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(8080))}},
+		}))
+	}
+	return zone{reader: api, origin: "cluster.local."}
+}
+
+// In questions and summaries, @ stands for the default namespace's domain.
+const home = "default.svc.cluster.local."
+
+func question(text string) *dns.Msg {
+	kind, name, _ := strings.Cut(text, " ")
+	return new(dns.Msg).SetQuestion(strings.ReplaceAll(name, "@", home), dns.StringToType[kind])
+}
+
+func summary(reply *dns.Msg) string {
+	words := []string{dns.RcodeToString[reply.Rcode]}
+	for _, record := range reply.Answer {
+		words = append(words, strings.TrimPrefix(record.String(), record.Header().String()))
+	}
+	for _, record := range reply.Ns {
+		words = append(words, dns.TypeToString[record.Header().Rrtype])
+	}
+	return strings.ReplaceAll(strings.Join(words, ", "), home, "@")
+}
+
+func TestAnswer(t *testing.T) {
+	z := exampleZone(t)
+	for asked, want := range map[string]string{
+		"A web.@":                          "NOERROR, 10.96.0.80",
+		"A WEB.Default.svc.CLUSTER.local.": "NOERROR, 10.96.0.80",
+		"AAAA web.@":                       "NOERROR, SOA",
+		"A nothing.@":                      "NXDOMAIN, SOA",
+		"A example.test.@":                 "NXDOMAIN, SOA",
+		"A web.nowhere.svc.cluster.local.": "NXDOMAIN, SOA",
+		"A web.cluster.local.":             "NXDOMAIN, SOA",
+		"A @":                              "NOERROR, SOA",
+		"A cluster.local.":                 "NOERROR, SOA",
+		"SRV _http._tcp.web.@":             "NOERROR, 0 100 80 web.@",
+		"SRV _http._udp.web.@":             "NXDOMAIN, SOA",
+		"SRV _tcp.web.@":                   "NOERROR, SOA",
+		"A db.@":                           "NOERROR, 10.244.0.2, 10.244.0.3",
+		"A db-0.db.@":                      "NOERROR, 10.244.0.2",
+		"A 10-244-0-3.db.@":                "NOERROR, 10.244.0.3",
+		"A db-2.db.@":                      "NXDOMAIN, SOA",
+		"A empty.@":                        "NXDOMAIN, SOA",
+		"SRV _http._tcp.db.@":              "NOERROR, 0 100 8080 db-0.db.@, 0 100 8080 10-244-0-3.db.@",
+		"A 10-244-0-9.default.pod.cluster.local.": "NOERROR, 10.244.0.9",
+		"TXT dns-version.cluster.local.":          `NOERROR, "1.1.0"`,
+		"PTR 80.0.96.10.in-addr.arpa.":            "NOERROR, web.@",
+		"PTR 2.0.244.10.in-addr.arpa.":            "NOERROR, db-0.db.@",
+		"PTR 4.0.244.10.in-addr.arpa.":            "NXDOMAIN, SOA",
+		"PTR 7.113.0.203.in-addr.arpa.":           "NOERROR, ask 7.113.0.203.in-addr.arpa.",
+		"CNAME out.@":                             "NOERROR, example.test.",
+		"A out.@":                                 "NOERROR, example.test., ask example.test.",
+		"A in.@":                                  "NOERROR, web.@, 10.96.0.80",
+		"A loop.@":                                "SERVFAIL",
+		"A notcluster.local.":                     "NOERROR, ask notcluster.local.",
+		"NS .":                                    "NOERROR, ask .",
+		"AXFR cluster.local.":                     "REFUSED",
+	} {
+		request := question(asked)
+		reply, outside := answer(z, []netip.Prefix{cluster.PodRange}, request)
+		got := summary(reply)
+		if outside != "" {
+			got += ", ask " + outside
+		}
+		if got != want || len(reply.Answer) > 0 && reply.Answer[0].Header().Name != request.Question[0].Name {
+			t.Errorf("%s: got %s, want %s\n%v", asked, got, want, reply)
+		}
+	}
+}
+
+func TestLongAnswersAreCutForUDP(t *testing.T) {
+	z, server := exampleZone(t), &Server{}
+	for _, c := range []struct {
+		transport string
+		request   *dns.Msg
+		size      int
+	}{
+		{"udp", question("A big.@"), 512},
+		{"udp", question("A big.@").SetEdns0(4096, false), maxDatagram},
+		{"tcp", question("A big.@"), dns.MaxMsgSize},
+	} {
+		reply := server.reply(z, c.transport, c.request)
+		if whole := c.transport == "tcp"; reply.Len() > c.size || reply.Truncated == whole || (len(reply.Answer) == 100) != whole {
+			t.Errorf("%s within %d: %d bytes, %d records, truncated %t", c.transport, c.size, reply.Len(), len(reply.Answer), reply.Truncated)
+		}
+	}
+}
+
+// resolver starts an upstream that gives every question the same code.
+func resolver(t *testing.T, code int) netip.AddrPort {
+	conn, err := net.ListenPacket("udp4", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = conn.Close() })
+	server := &dns.Server{PacketConn: conn, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) {
+		reply := new(dns.Msg).SetRcode(query, code)
+		if code == dns.RcodeSuccess {
+			reply.Answer = addressRecords(query.Question[0].Name, "203.0.113.7")
+		}
+		_ = w.WriteMsg(reply)
+	})}
+	go func() { _ = server.ActivateAndServe() }()
+	return netip.MustParseAddrPort(conn.LocalAddr().String())
+}
+
+func TestForwarding(t *testing.T) {
+	z, good, refusing := exampleZone(t), resolver(t, dns.RcodeSuccess), resolver(t, dns.RcodeRefused)
+	for _, c := range []struct {
+		asked     string
+		upstreams []netip.AddrPort
+		pending   int32
+		want      string
+	}{
+		{"A example.test.", nil, 0, "SERVFAIL"},
+		{"A example.test.", []netip.AddrPort{refusing}, 0, "SERVFAIL"},
+		{"A example.test.", []netip.AddrPort{refusing, good}, 0, "NOERROR, 203.0.113.7"},
+		{"A example.test.", []netip.AddrPort{resolver(t, dns.RcodeNameError), good}, 0, "NXDOMAIN"},
+		{"A example.test.", []netip.AddrPort{good}, maxForwards, "SERVFAIL"},
+		{"A out.@", []netip.AddrPort{good}, 0, "NOERROR, example.test., 203.0.113.7"},
+	} {
+		server := &Server{ctx: t.Context(), forwarder: forwarder{upstreams: c.upstreams}}
+		server.forwarder.pending.Store(c.pending)
+		if got := summary(server.reply(z, "udp", question(c.asked))); got != c.want {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}

@@ -1,0 +1,66 @@
+package proxy
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+
+	"github.com/proa-project/proa/internal/network"
+)
+
+// slice takes endpoints as an address and then any of: unready, draining, gone, here.
+func slice(portName string, port int32, endpoints ...string) *discoveryv1.EndpointSlice {
+	s := &discoveryv1.EndpointSlice{AddressType: discoveryv1.AddressTypeIPv4, Ports: []discoveryv1.EndpointPort{{Name: &portName, Port: &port}}}
+	for _, text := range endpoints {
+		address, state, _ := strings.Cut(text, " ")
+		endpoint := discoveryv1.Endpoint{Addresses: []string{address}}
+		if state == "here" {
+			endpoint.NodeName = new("node")
+		} else if state != "" {
+			endpoint.Conditions = discoveryv1.EndpointConditions{Ready: new(false), Serving: new(state == "draining"), Terminating: new(state != "unready")}
+		}
+		s.Endpoints = append(s.Endpoints, endpoint)
+	}
+	return s
+}
+
+func TestResolve(t *testing.T) {
+	type slices = []*discoveryv1.EndpointSlice
+	one := slices{slice("http", 1, "10.0.0.1")}
+	for name, c := range map[string]struct {
+		change func(*corev1.Service)
+		slices slices
+		want   string
+	}{
+		"no slices":         {want: "[]"},
+		"sorted, each once": {slices: slices{slice("http", 1, "10.0.0.2", "10.0.0.1"), one[0]}, want: "[10.0.0.1:1 10.0.0.2:1]"},
+		"a number per Pod":  {slices: slices{one[0], slice("http", 2, "10.0.0.2")}, want: "[10.0.0.1:1 10.0.0.2:2]"},
+		"another port":      {slices: slices{slice("admin", 1, "10.0.0.1")}, want: "[]"},
+		"no such port":      {slices: slices{slice("http", 65537, "10.0.0.1")}, want: "[]"},
+		"ready first":       {slices: slices{slice("http", 1, "10.0.0.1", "10.0.0.2 draining", "10.0.0.3 unready")}, want: "[10.0.0.1:1]"},
+		"then draining":     {slices: slices{slice("http", 1, "10.0.0.1 gone", "10.0.0.2 draining", "10.0.0.3 unready")}, want: "[10.0.0.2:1]"},
+		"IPv6":              {slices: slices{slice("http", 1, "fd00::1")}, want: "[]"},
+		"headless":          {func(s *corev1.Service) { s.Spec.ClusterIP = "None" }, one, "absent"},
+		"another proxy's":   {func(s *corev1.Service) { s.Labels = map[string]string{otherProxyLabel: "x"} }, one, "absent"},
+		"local": {
+			func(s *corev1.Service) { s.Spec.InternalTrafficPolicy = new(corev1.ServiceInternalTrafficPolicyLocal) },
+			slices{slice("http", 1, "10.0.0.1", "10.0.0.2 here")}, "[10.0.0.2:1]",
+		},
+	} {
+		service := &corev1.Service{Spec: corev1.ServiceSpec{ClusterIP: "10.96.0.5", Ports: []corev1.ServicePort{{Name: "http", Protocol: "TCP", Port: 80}}}}
+		if c.change != nil {
+			c.change(service)
+		}
+		got := "absent"
+		if all := resolve(service, c.slices, "node"); len(all) > 0 {
+			got = fmt.Sprint(all[network.Frontend{Protocol: "TCP", Address: netip.MustParseAddrPort("10.96.0.5:80")}])
+		}
+		if got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
+	}
+}
