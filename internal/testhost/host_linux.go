@@ -9,7 +9,6 @@ import (
 	"os/signal"
 	"runtime"
 	"syscall"
-	"testing"
 
 	"golang.org/x/sys/unix"
 
@@ -21,28 +20,11 @@ const (
 	groupVariable = "PROA_TESTHOST_CGROUP"
 )
 
-func run(m *testing.M) int {
-	stage := os.Getenv(stageVariable)
-	if stage == stageTests || os.Geteuid() != 0 {
-		return m.Run()
-	}
-	// Both stages tie something to the thread that starts their child: its life, and its
-	// cgroup namespace.
-	runtime.LockOSThread()
-	play := launch
-	if stage == stageInit {
-		play = beInit
-	}
-	code, err := play()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "test host:", err)
-		return 1
-	}
-	return code
-}
-
 // launch runs the host's init in new namespaces, and removes its cgroups afterwards.
-func launch() (code int, err error) {
+func launch(args []string) (code int, err error) {
+	// The init lives no longer than the thread that started it.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	parent, err := cgroup.Current()
 	if err != nil {
 		return 0, err
@@ -53,25 +35,29 @@ func launch() (code int, err error) {
 	if err := errors.Join(group.Create(), parent.Delegate()); err != nil {
 		return 0, err
 	}
-	cmd, err := start(&syscall.SysProcAttr{
+	cmd, stop, err := start(args, &syscall.SysProcAttr{
 		Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWNS | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC | unix.CLONE_NEWPID,
 		Pdeathsig:  unix.SIGKILL,
 	}, stageVariable+"="+stageInit, groupVariable+"="+name)
 	if err != nil {
 		return 0, err
 	}
+	defer stop()
 	if err := cmd.Wait(); cmd.ProcessState == nil || !cmd.ProcessState.Exited() {
 		return 0, err
 	}
 	return cmd.ProcessState.ExitCode(), nil
 }
 
-// beInit furnishes the host, starts the tests and reaps orphans until the tests end.
+// beInit furnishes the host, starts the program and reaps orphans until the program ends.
 func beInit() (int, error) {
+	// Only this thread enters the cgroup namespace, so it must be the one to start the program.
+	runtime.LockOSThread()
 	if err := furnish(os.Getenv(groupVariable)); err != nil {
 		return 0, err
 	}
-	cmd, err := start(nil, stageVariable+"="+stageTests, "http_proxy=", "https_proxy=", "HTTP_PROXY=", "HTTPS_PROXY=")
+	cmd, _, err := start(os.Args[1:], nil, stageVariable+"="+stageInside, "ISOLATED=1",
+		"http_proxy=", "https_proxy=", "HTTP_PROXY=", "HTTPS_PROXY=")
 	if err != nil {
 		return 0, err
 	}
@@ -83,32 +69,38 @@ func beInit() (int, error) {
 			return 0, err
 		case pid != cmd.Process.Pid:
 		case status.Signaled():
-			return 0, fmt.Errorf("tests ended by signal: %v", status.Signal())
+			return 0, fmt.Errorf("ended by signal: %v", status.Signal())
 		default:
 			return status.ExitStatus(), nil
 		}
 	}
 }
 
-// start runs this program again, and passes on the signals that would end this process.
-func start(attributes *syscall.SysProcAttr, env ...string) (*exec.Cmd, error) {
+// start runs this program again, and passes on the signals that would end this process
+// until stop is called.
+func start(args []string, attributes *syscall.SysProcAttr, env ...string) (cmd *exec.Cmd, stop func(), err error) {
 	self, err := os.Executable()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	cmd := exec.Command(self, os.Args[1:]...)
+	cmd = exec.Command(self, args...)
 	cmd.Env = append(os.Environ(), env...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.SysProcAttr = attributes
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, unix.SIGINT, unix.SIGTERM, unix.SIGQUIT, unix.SIGHUP)
+	stop = func() {
+		signal.Stop(signals)
+		close(signals)
+	}
 	if err := cmd.Start(); err != nil {
-		return nil, err
+		stop()
+		return nil, nil, err
 	}
 	go func() {
 		for s := range signals {
 			_ = cmd.Process.Signal(s) // It may have ended already.
 		}
 	}()
-	return cmd, nil
+	return cmd, stop, nil
 }

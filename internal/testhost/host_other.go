@@ -2,8 +2,10 @@
 
 package testhost
 
-import "testing"
+import "errors"
 
 const supported = false
 
-func run(m *testing.M) int { return m.Run() }
+func launch([]string) (int, error) { return 0, errors.ErrUnsupported }
+
+func beInit() (int, error) { return 0, errors.ErrUnsupported }

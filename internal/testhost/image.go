@@ -45,15 +45,28 @@ func Image(t testing.TB) v1.Image {
 // the file's path.
 func Archive(t testing.TB, names ...string) string {
 	t.Helper()
-	images := map[name.Reference]v1.Image{}
-	for _, n := range names {
-		images[reference(t, n)] = Image(t)
-	}
 	path := filepath.Join(t.TempDir(), "image.tar")
-	if err := tarball.MultiRefWriteToFile(path, images); err != nil {
+	if err := WriteArchive(path, names...); err != nil {
 		t.Fatal(err)
 	}
 	return path
+}
+
+// WriteArchive is Archive outside a test. The program must have started within the module.
+func WriteArchive(path string, names ...string) error {
+	image, err := built()
+	if err != nil {
+		return fmt.Errorf("build the test image: %w", err)
+	}
+	images := map[name.Reference]v1.Image{}
+	for _, n := range names {
+		ref, err := name.ParseReference(n)
+		if err != nil {
+			return err
+		}
+		images[ref] = image
+	}
+	return tarball.MultiRefWriteToFile(path, images)
 }
 
 // Registry starts an empty registry on loopback for the length of the test, and returns

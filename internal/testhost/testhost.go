@@ -1,8 +1,9 @@
-// Package testhost gives tests a private Linux host to run real containers on, an image to
-// run there, and a registry to pull it from.
+// Package testhost gives tests and benchmarks a private Linux host to run real containers on,
+// an image to run there, and a registry to pull it from.
 package testhost
 
 import (
+	"fmt"
 	"os"
 	"testing"
 )
@@ -10,18 +11,45 @@ import (
 // Address is the test host's own, on eth0. Its /etc/resolv.conf names it too.
 const Address = "192.0.2.10"
 
-// stageVariable tells a re-executed test binary which part it plays.
+// stageVariable tells a re-executed program which part it plays.
 const (
 	stageVariable = "PROA_TESTHOST"
 	stageInit     = "init"
-	stageTests    = "tests"
+	stageInside   = "inside"
 )
 
 // Main runs a package's tests and exits; call it from TestMain. As root on Linux they run
 // on a private host, with its own network, mounts, hostname, processes, /run and cgroups.
 // No packet leaves that host, and everything started there ends with it.
 func Main(m *testing.M) {
-	os.Exit(run(m))
+	Init()
+	if !Available() || os.Getenv(stageVariable) == stageInside {
+		os.Exit(m.Run())
+	}
+	exit(Run(os.Args[1:]...))
+}
+
+// Available reports whether this process can make a private host.
+func Available() bool { return supported && os.Geteuid() == 0 }
+
+// Run runs this program again with other arguments, on a private host that ends with it,
+// and returns its exit code. ISOLATED=1 in its environment tells scripts that they are on
+// such a host. The program must call Init before anything else.
+func Run(args ...string) (code int, err error) { return launch(args) }
+
+// Init returns at once, except in the first process of a host that Run made.
+func Init() {
+	if os.Getenv(stageVariable) == stageInit {
+		exit(beInit())
+	}
+}
+
+func exit(code int, err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "test host:", err)
+		code = 1
+	}
+	os.Exit(code)
 }
 
 // Require skips a test that is not on the private host, or fails it when CI=true.
@@ -29,8 +57,8 @@ func Require(t testing.TB) {
 	t.Helper()
 	const message = "needs root on Linux, to run on a private test host"
 	switch {
-	case os.Getenv(stageVariable) == stageTests:
-	case os.Geteuid() == 0 && supported:
+	case os.Getenv(stageVariable) == stageInside:
+	case Available():
 		t.Fatal("this package's TestMain must call testhost.Main")
 	case os.Getenv("CI") == "true":
 		t.Fatal(message)
