@@ -20,6 +20,7 @@ import (
 	"github.com/proa-project/proa/internal/client/local"
 	"github.com/proa-project/proa/internal/controller"
 	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/network/builtin"
 	"github.com/proa-project/proa/internal/scheduler"
 	"github.com/proa-project/proa/internal/server"
 	"github.com/proa-project/proa/internal/store"
@@ -44,12 +45,14 @@ const (
 	Proxy       = "proxy"
 )
 
+// Parts lists them.
+var Parts = []string{Controllers, Scheduler, DNS, Proxy}
+
 // CheckDisabled refuses a name that is not that of a part.
 func CheckDisabled(names []string) error {
-	parts := []string{Controllers, Scheduler, DNS, Proxy}
 	for _, name := range names {
-		if !slices.Contains(parts, name) {
-			return fmt.Errorf("cannot disable %q: choose from %s", name, strings.Join(parts, ", "))
+		if !slices.Contains(Parts, name) {
+			return fmt.Errorf("cannot disable %q: choose from %s", name, strings.Join(Parts, ", "))
 		}
 	}
 	return nil
@@ -129,6 +132,12 @@ func (c *Cluster) Run(name string, user *auth.User, manager string, component lo
 
 // Serve starts to answer HTTPS on a listener, which Close closes.
 func (c *Cluster) Serve(listener net.Listener) { c.server.Serve(listener) }
+
+// PublishAPI keeps the Service default/kubernetes, leading to where Pods reach the API. That
+// is the zero value if they cannot.
+func (c *Cluster) PublishAPI(endpoint netip.AddrPort) {
+	c.Run("kubernetes-service", &auth.User{Name: "system:apiserver"}, "kube-apiserver", builtin.Component(builtin.API(APIAddress, endpoint)))
+}
 
 func (c *Cluster) nodeHandler(name string) http.Handler {
 	found, _ := c.nodes.Load(name)

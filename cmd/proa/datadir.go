@@ -1,0 +1,86 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/proa-project/proa/internal/datadir"
+)
+
+const (
+	systemDir  = "/var/lib/proa"
+	dirSetting = "PROA_DATA_DIR"
+)
+
+// dirFlag is --data-dir.
+type dirFlag struct {
+	given string
+}
+
+func addDirFlag(command *cobra.Command) *dirFlag {
+	flag := &dirFlag{}
+	command.Flags().StringVar(&flag.given, "data-dir", "",
+		"the cluster's directory (default $"+dirSetting+", else "+systemDir+" for root and ~/.local/share/proa for others)")
+	cobra.CheckErr(command.MarkFlagDirname("data-dir"))
+	return flag
+}
+
+func rootOnLinux() bool { return runtime.GOOS == "linux" && os.Geteuid() == 0 }
+
+func (f *dirFlag) chosen() string { return cmp.Or(f.given, os.Getenv(dirSetting)) }
+
+// own returns the directory in which this user starts a cluster.
+func (f *dirFlag) own() string {
+	switch {
+	case f.chosen() != "":
+		return f.chosen()
+	case rootOnLinux():
+		return systemDir
+	}
+	home, _ := os.UserHomeDir() // without one, the path is relative
+	return filepath.Join(cmp.Or(os.Getenv("XDG_DATA_HOME"), filepath.Join(home, ".local", "share")), "proa")
+}
+
+// latest returns the directory of the cluster that this user started last, with or without sudo.
+func (f *dirFlag) latest() string {
+	if f.chosen() == "" && startedAt(systemDir).After(startedAt(f.own())) {
+		return systemDir
+	}
+	return f.own()
+}
+
+func startedAt(dir string) time.Time {
+	file, err := os.Open(filepath.Join(dir, datadir.Kubeconfig))
+	if err != nil {
+		return time.Time{}
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
+
+// kubeconfig returns the path of the latest cluster's kubeconfig.
+func (f *dirFlag) kubeconfig() (string, error) {
+	dir, err := filepath.Abs(f.latest())
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(dir, datadir.Kubeconfig)
+	switch _, err := os.ReadFile(path); {
+	case os.IsNotExist(err):
+		return "", fmt.Errorf("there is no cluster in %s: start one with `proa up`", dir)
+	case os.IsPermission(err):
+		return "", fmt.Errorf("%s belongs to another user: run this with sudo", path)
+	default:
+		return path, err
+	}
+}

@@ -1,0 +1,70 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/kinds"
+	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/store"
+)
+
+// readyAt returns the place of a node's Ready condition if that is true, and else -1.
+func readyAt(node *corev1.Node) int {
+	return slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// AwaitReady returns once the named nodes are Ready. It is for the real clock.
+func (c *Cluster) AwaitReady(ctx context.Context, names []string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	waiting, done := sets.New(names...), make(chan struct{})
+	cancel := c.API.View(kinds.Node.Resource()).Subscribe(object.Query{}, func(change store.Change) {
+		if node, _ := change.New.Object().(*corev1.Node); node != nil && waiting.Has(node.Name) && readyAt(node) >= 0 {
+			if waiting.Delete(node.Name); len(waiting) == 0 {
+				close(done)
+			}
+		}
+	})
+	defer cancel()
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("waiting for the nodes to be Ready: %w", context.Cause(ctx))
+	}
+}
+
+// MarkAbsent takes Ready from the nodes that an earlier start ran and this one does not, so
+// that no Pod is sent to them.
+func (c *Cluster) MarkAbsent(ctx context.Context, running []string, realNode string) error {
+	present := sets.New(running...)
+	var writes []client.Write
+	for _, record := range c.API.View(kinds.Node.Resource()).List(object.Query{}) {
+		node := record.Object().(*corev1.Node)
+		ours := node.Name == realNode || node.Labels[SimulatedLabel] != ""
+		if i := readyAt(node); i >= 0 && ours && !present.Has(node.Name) {
+			node = node.DeepCopy()
+			ready := &node.Status.Conditions[i]
+			ready.Status, ready.LastTransitionTime = corev1.ConditionUnknown, metav1.NewTime(c.Loop.Now())
+			ready.Reason, ready.Message = "NodeStatusUnknown", "Proa was started without this node."
+			writes = append(writes, client.UpdateStatus(node))
+		}
+	}
+	for _, result := range c.Client(auth.Controller("node-controller"), "kube-controller-manager").Write(ctx, writes...) {
+		if result.Err != nil {
+			return result.Err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,201 @@
+// Package datadir is the layout of a data directory, and the lock that gives it one user
+// at a time.
+package datadir
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gofrs/flock"
+	"github.com/moby/sys/atomicwriter"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/proa-project/proa/internal/auth"
+)
+
+// Format is the version of the layout.
+const Format = 1
+
+// The entries of a data directory.
+const (
+	Kubeconfig = "kubeconfig"
+	Store      = "store.db"
+	Images     = "images"
+	Runtime    = "runtime"
+	Volumes    = "volumes"
+	Network    = "network"
+	Log        = "proa.log"
+	Process    = "process.json"
+
+	identityFile = "cluster.json"
+	lockFile     = "lock"
+)
+
+var entries = []string{Kubeconfig, Store, Images, Runtime, Volumes, Network, Log, Process, identityFile, lockFile}
+
+// The reasons why a directory cannot be had.
+var (
+	ErrNoCluster = errors.New("there is no cluster")
+	ErrInUse     = errors.New("is in use by another Proa")
+)
+
+// Dir is a data directory that this version can read.
+type Dir struct {
+	Root string
+	identity
+}
+
+// identity is written once, in one step, and makes a directory a cluster's.
+type identity struct {
+	Format int `json:"format"`
+	// ID tells this cluster's links, rules and cgroups from those of others on the host.
+	ID string `json:"id"`
+	// NodeName outlasts a change of the host's name.
+	NodeName      string `json:"nodeName"`
+	CACertificate string `json:"caCertificate"`
+	CAKey         string `json:"caKey"`
+}
+
+// Path returns where one of the entries is.
+func (d *Dir) Path(entry string) string { return filepath.Join(d.Root, entry) }
+
+// Open returns the cluster at root, or an error that wraps ErrNoCluster.
+func Open(root string) (*Dir, error) {
+	root, err := filepath.Abs(root)
+	if err != nil {
+		return nil, err
+	}
+	d := &Dir{Root: root}
+	data, err := os.ReadFile(d.Path(identityFile))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%w in %s", ErrNoCluster, root)
+	case err != nil:
+		return nil, explain(root, err)
+	}
+	err = json.Unmarshal(data, &d.identity)
+	switch {
+	case d.Format > Format:
+		return nil, fmt.Errorf("%s has data format %d, and this Proa reads up to %d: upgrade Proa, or choose another --data-dir", root, d.Format, Format)
+	case err != nil || d.Format < 1 || d.ID == "":
+		return nil, fmt.Errorf("%s is damaged: restore it from a backup, or choose another --data-dir", d.Path(identityFile))
+	}
+	return d, nil
+}
+
+func explain(root string, err error) error {
+	if errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%s belongs to another user: run this with sudo, or choose another --data-dir", root)
+	}
+	return err
+}
+
+// Create is Open, but starts a cluster in a directory that is missing or empty.
+func Create(root string) (*Dir, error) {
+	if d, err := Open(root); !errors.Is(err, ErrNoCluster) {
+		return d, err
+	}
+	found, err := os.ReadDir(root)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, explain(root, err)
+	}
+	for _, entry := range found {
+		if name := entry.Name(); name != lockFile && name != "lost+found" && !isTemporary(name) {
+			return nil, fmt.Errorf("%s holds other files, such as %s: choose an empty or new --data-dir", root, name)
+		}
+	}
+	// Others may pass through, to a kubeconfig that was given to them. All else inside is private.
+	if err := errors.Join(os.MkdirAll(root, 0o711), os.Chmod(root, 0o711)); err != nil {
+		return nil, explain(root, err)
+	}
+	release, err := (&Dir{Root: root}).Lock()
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	if d, err := Open(root); !errors.Is(err, ErrNoCluster) {
+		return d, err
+	}
+	if err := writeIdentity(filepath.Join(root, identityFile)); err != nil {
+		return nil, err
+	}
+	return Open(root)
+}
+
+// isTemporary recognizes what a crash in the middle of an atomic write leaves.
+func isTemporary(name string) bool { return strings.HasPrefix(name, ".tmp-") }
+
+func writeIdentity(path string) error {
+	authority, err := auth.NewAuthority()
+	if err != nil {
+		return err
+	}
+	var id [3]byte
+	_, _ = rand.Read(id[:]) // never fails
+	host, _ := os.Hostname()
+	if host = strings.ToLower(host); len(validation.IsDNS1123Subdomain(host)) > 0 || len(host) > validation.LabelValueMaxLength {
+		host = "proa"
+	}
+	data, err := json.MarshalIndent(identity{
+		Format: Format, ID: hex.EncodeToString(id[:]), NodeName: host,
+		CACertificate: string(authority.Certificate), CAKey: string(authority.Key),
+	}, "", "  ")
+	if err != nil {
+		return err
+	}
+	return atomicwriter.WriteFile(path, data, 0o600)
+}
+
+// Authority returns the cluster's certificate authority.
+func (d *Dir) Authority() (*auth.Authority, error) {
+	authority, err := auth.LoadAuthority(auth.KeyPair{Certificate: []byte(d.CACertificate), Key: []byte(d.CAKey)})
+	if err != nil {
+		return nil, fmt.Errorf("%s is damaged (%w): restore it from a backup", d.Path(identityFile), err)
+	}
+	return authority, nil
+}
+
+// Lock takes the directory for this process, or fails with an error that wraps ErrInUse.
+func (d *Dir) Lock() (release func(), err error) {
+	lock := flock.New(d.Path(lockFile))
+	switch taken, err := lock.TryLock(); {
+	case err != nil:
+		return nil, explain(d.Root, err)
+	case !taken:
+		return nil, fmt.Errorf("%s %w: stop it with `proa down`, or choose another --data-dir", d.Root, ErrInUse)
+	}
+	return func() { _ = lock.Close() }, nil // the lock ends with the file either way
+}
+
+// Remove deletes what Proa keeps in the directory, and then the directory unless someone
+// has put other things there. Nothing may be mounted in it.
+func (d *Dir) Remove() error {
+	found, err := os.ReadDir(d.Root)
+	if err != nil {
+		return err
+	}
+	foreign := false
+	for _, entry := range found {
+		switch name := entry.Name(); {
+		case name == identityFile: // goes last, so that a removal that fails can be repeated
+		case slices.Contains(entries, name) || isTemporary(name):
+			if err := os.RemoveAll(d.Path(name)); err != nil {
+				return err
+			}
+		default:
+			foreign = true
+		}
+	}
+	if err := os.Remove(d.Path(identityFile)); err != nil || foreign {
+		return err
+	}
+	return os.Remove(d.Root)
+}

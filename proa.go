@@ -1,0 +1,216 @@
+// Package proa runs a Kubernetes cluster inside a Go program. A process may run many.
+package proa
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"sync"
+	"syscall"
+
+	"github.com/moby/sys/atomicwriter"
+	"k8s.io/client-go/rest"
+
+	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/cluster"
+	"github.com/proa-project/proa/internal/datadir"
+	"github.com/proa-project/proa/internal/hostnode"
+	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/store"
+	"github.com/proa-project/proa/internal/store/disk"
+)
+
+// Options describe a cluster. The zero value is a control plane in memory, with no nodes.
+type Options struct {
+	// DataDir is where the cluster keeps its data and writes its kubeconfig. If it is
+	// empty, nothing is written anywhere.
+	DataDir string
+	// InMemory keeps the API's objects in memory even though there is a DataDir.
+	InMemory bool
+	// Nodes is how many real nodes to run: 0 or 1. A real node needs Linux, root, crun or
+	// runc, and a DataDir.
+	Nodes int
+	// SimNodes is how many simulated nodes to run.
+	SimNodes int
+	// Port is the API's port on 127.0.0.1. Zero takes any that is free.
+	Port int
+	// Disable names parts to leave out: "controllers", "scheduler", "dns" or "proxy".
+	Disable []string
+	// Log receives warnings and errors. Nil discards them.
+	Log *slog.Logger
+}
+
+func (o *Options) check() error {
+	switch {
+	case o.Nodes < 0 || o.Nodes > 1:
+		return fmt.Errorf("cannot run %d real nodes: choose 0 or 1", o.Nodes)
+	case o.SimNodes < 0 || o.SimNodes > cluster.MaxSimNodes:
+		return fmt.Errorf("cannot run %d simulated nodes: choose from 0 to %d", o.SimNodes, cluster.MaxSimNodes)
+	case o.Port < 0 || o.Port > 65535:
+		return fmt.Errorf("%d is not a port: choose from 1 to 65535, or 0 for any", o.Port)
+	case o.Nodes > 0 && o.DataDir == "":
+		return errors.New("a real node needs a data directory")
+	}
+	return cluster.CheckDisabled(o.Disable)
+}
+
+// Cluster is a running cluster.
+type Cluster struct {
+	address   netip.AddrPort
+	authority *auth.Authority
+	admin     auth.KeyPair
+
+	dir    *datadir.Dir
+	unlock func()
+	log    *slog.Logger
+	parts  *cluster.Cluster
+	host   *hostnode.Node
+
+	closing sync.Once
+}
+
+// Start returns once the API answers and every node is Ready. ctx limits only that wait.
+func Start(ctx context.Context, options Options) (*Cluster, error) {
+	if err := options.check(); err != nil {
+		return nil, err
+	}
+	c := &Cluster{unlock: func() {}, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler))}
+	if err := c.start(ctx, options); err != nil {
+		_ = c.Close() // the first error is the one to tell
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Cluster) start(ctx context.Context, options Options) error {
+	if options.Nodes > 0 {
+		if err := hostnode.Check(); err != nil {
+			return err
+		}
+	}
+	if err := c.identify(options.DataDir); err != nil {
+		return err
+	}
+	listener, err := listen(options.Port)
+	if err != nil {
+		return err
+	}
+	c.address = listener.Addr().(*net.TCPAddr).AddrPort()
+	if c.parts, err = c.startControlPlane(ctx, options); err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	c.parts.Serve(listener)
+
+	nodes := c.parts.AddSimNodes(options.SimNodes)
+	var fromPods netip.AddrPort
+	if options.Nodes > 0 {
+		if c.host, err = hostnode.Start(c.parts, c.dir); err != nil {
+			return err
+		}
+		if fromPods, err = c.host.ServeAPI(c.address.Port()); err != nil {
+			return err
+		}
+		nodes = append(nodes, c.dir.NodeName)
+	}
+	c.parts.PublishAPI(fromPods)
+	if c.dir != nil {
+		if err := c.parts.MarkAbsent(ctx, nodes, c.dir.NodeName); err != nil {
+			return err
+		}
+		if err := atomicwriter.WriteFile(c.dir.Path(datadir.Kubeconfig), c.Kubeconfig(), 0o600); err != nil {
+			return err
+		}
+	}
+	return c.parts.AwaitReady(ctx, nodes)
+}
+
+// identify takes the data directory, if there is one, and gives the cluster its credentials.
+func (c *Cluster) identify(root string) (err error) {
+	if root == "" {
+		c.authority, err = auth.NewAuthority()
+	} else if err = c.takeDir(root); err == nil {
+		c.authority, err = c.dir.Authority()
+	}
+	if err == nil {
+		c.admin, err = c.authority.IssueClient("proa-admin", auth.GroupMasters)
+	}
+	return err
+}
+
+func (c *Cluster) takeDir(root string) error {
+	dir, err := datadir.Create(root)
+	if err != nil {
+		return err
+	}
+	unlock, err := dir.Lock()
+	if err == nil {
+		c.dir, c.unlock = dir, unlock
+	}
+	return err
+}
+
+func listen(port int) (net.Listener, error) {
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		return nil, fmt.Errorf("port %d is in use: stop what listens there, or choose another with --port", port)
+	case err != nil:
+		return nil, fmt.Errorf("%w: choose another port with --port", err)
+	}
+	return listener, nil
+}
+
+func (c *Cluster) startControlPlane(ctx context.Context, options Options) (*cluster.Cluster, error) {
+	backend := store.Memory()
+	if c.dir != nil && !options.InMemory {
+		var err error
+		if backend, err = disk.Open(c.dir.Path(datadir.Store)); err != nil {
+			return nil, err
+		}
+	}
+	return cluster.Start(ctx, cluster.Config{
+		Loop: loop.NewReal(c.log), Backend: backend, Authority: c.authority, Disable: options.Disable, Log: c.log,
+	})
+}
+
+// RESTConfig returns an administrator's configuration for client-go, without a rate limit.
+func (c *Cluster) RESTConfig() *rest.Config {
+	return &rest.Config{
+		Host:            "https://" + c.address.String(),
+		TLSClientConfig: rest.TLSClientConfig{CAData: c.authority.Certificate, CertData: c.admin.Certificate, KeyData: c.admin.Key},
+		QPS:             -1,
+	}
+}
+
+// Close stops the cluster, and leaves the Pods of a real node running for the next Start
+// to adopt. After Close or Stop, both do nothing.
+func (c *Cluster) Close() error { return c.end(func() error { return nil }) }
+
+// Stop is Close, but stops the Pods too and leaves the host as it was found. Pods get their
+// grace period, or until ctx ends. The data stays.
+func (c *Cluster) Stop(ctx context.Context) error {
+	return c.end(func() error {
+		if c.host == nil {
+			return nil
+		}
+		return hostnode.Shutdown(ctx, c.dir, c.log)
+	})
+}
+
+func (c *Cluster) end(last func() error) (err error) {
+	c.closing.Do(func() {
+		defer c.unlock()
+		if c.parts != nil {
+			err = c.parts.Close()
+		}
+		if c.host != nil {
+			err = errors.Join(err, c.host.Close())
+		}
+		err = errors.Join(err, last())
+	})
+	return err
+}
