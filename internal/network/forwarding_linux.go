@@ -55,17 +55,33 @@ func openedLinks(f *firewall, recorded []int) ([]int, error) {
 	return opened, nil
 }
 
+// openLinks turns forwarding on, once that is guarded and recorded.
+func (h *Host) openLinks(recorded record, found hostNetwork) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	opened, err := guardForwarding(&h.firewall, recorded.Opened, found.links)
+	if err != nil {
+		return err
+	}
+	recorded.Opened = opened
+	if err := writeRecord(h.config, recorded); err != nil {
+		return err
+	}
+	return setForwarding(opened, found.links, "1")
+}
+
 // guardForwarding returns the links to open, which it has made safe to open.
 func guardForwarding(f *firewall, recorded []int, links []netlink.Link) ([]int, error) {
 	before, err := openedLinks(f, recorded)
 	if err != nil {
 		return nil, err
 	}
+	isRouter := forwards("all") // Then a link that does not forward was closed on purpose.
 	var opened []int
 	var elements []nftables.SetElement
 	for _, link := range links {
 		name, index := link.Attrs().Name, link.Attrs().Index
-		if index != loopbackIndex && !strings.HasPrefix(name, namePrefix) && (slices.Contains(before, index) || !forwards(name)) {
+		if !isRouter && index != loopbackIndex && !strings.HasPrefix(name, namePrefix) && (slices.Contains(before, index) || !forwards(name)) {
 			opened = append(opened, index)
 			elements = append(elements, nftables.SetElement{Key: native32(uint32(index))})
 		}

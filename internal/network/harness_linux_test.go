@@ -215,3 +215,9 @@ func sysctl(t testing.TB, name string) string {
 	check(t, err)
 	return strings.TrimSpace(string(value))
 }
+
+func setSysctl(t testing.TB, name, value string) {
+	path, old := "/proc/sys/net/ipv4/"+name, sysctl(t, name)
+	check(t, os.WriteFile(path, []byte(value), 0))
+	t.Cleanup(func() { check(t, os.WriteFile(path, []byte(old), 0)) })
+}

@@ -24,12 +24,16 @@ type Host struct {
 	nodeRange netip.Prefix
 	mtu       int
 	addresses *addressBook
+	// stopFollowing ends followLinks.
+	stopFollowing func()
 
 	mu       sync.Mutex // guards the rest
 	firewall firewall
 	held     Services
 	// sizes counts the held frontends by their number of endpoints.
 	sizes map[int]int
+	// ruled holds the sizes that have a rule.
+	ruled map[int]bool
 }
 
 // Open sets the host up for a cluster, or takes over what an earlier Open left running.
@@ -41,15 +45,19 @@ func Open(config Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer unlock()
-	h := &Host{config: config}
-	if err := h.setUp(); err != nil {
+	h := &Host{config: config, stopFollowing: func() {}}
+	err = h.setUp()
+	unlock()
+	if err != nil {
 		return nil, errors.Join(err, h.Close())
 	}
 	return h, nil
 }
 
 func (h *Host) setUp() error {
+	if err := h.followLinks(); err != nil {
+		return err
+	}
 	found, err := survey()
 	if err != nil {
 		return err
@@ -61,7 +69,7 @@ func (h *Host) setUp() error {
 	if h.nodeRange, err = chooseRange(h.config, recorded.NodeRange, found); err != nil {
 		return err
 	}
-	h.mtu = found.mtu()
+	recorded.NodeRange, h.mtu = h.nodeRange, found.mtu()
 	if h.addresses, err = openAddressBook(h.config, found.links); err != nil {
 		return err
 	}
@@ -69,17 +77,10 @@ func (h *Host) setUp() error {
 	if err := h.firewall.change(h.declareTable); err != nil {
 		return explain(err, "make an nftables table", "nf_tables, nft_chain_nat, nft_ct, nft_fib_ipv4, nft_masq, nft_nat and nft_reject_ipv4")
 	}
-	opened, err := guardForwarding(&h.firewall, recorded.Opened, found.links)
-	if err != nil {
+	if err := h.openLinks(recorded, found); err != nil {
 		return err
 	}
-	if err := writeRecord(h.config, record{NodeRange: h.nodeRange, Opened: opened}); err != nil {
-		return err
-	}
-	if err := h.addGateway(found); err != nil {
-		return err
-	}
-	return setForwarding(opened, found.links, "1")
+	return h.addGateway(found)
 }
 
 // NodeRange returns the addresses of this node's Pods.
@@ -90,6 +91,7 @@ func (h *Host) Gateway() netip.Addr { return h.nodeRange.Addr().Next() }
 
 // Close leaves the network working.
 func (h *Host) Close() error {
+	h.stopFollowing()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.firewall.close()
@@ -112,9 +114,9 @@ func Remove(config Config) (err error) {
 	}
 	var f firewall
 	defer func() { err = errors.Join(err, f.close()) }()
+	// A damaged record must not stop the rest: the kernel knows what matters.
+	recorded, _ := readRecord(config, found)
 	if !found.hasOtherCluster(config) {
-		// A damaged record must not stop the rest: the kernel holds a copy.
-		recorded, _ := readRecord(config, found)
 		if err := restoreForwarding(&f, recorded.Opened, found.links); err != nil {
 			return err
 		}
@@ -129,7 +131,7 @@ func Remove(config Config) (err error) {
 	if err := f.deleteTable(config.table()); err != nil {
 		return err
 	}
-	if recorded, _ := readRecord(config, hostNetwork{}); recorded.NodeRange.IsValid() && found.link(config.gatewayLink()) != nil {
+	if recorded.NodeRange.IsValid() && found.link(config.gatewayLink()) != nil {
 		return forgetFlows(func(flow *netlink.ConntrackFlow) bool { return touches(flow, recorded.NodeRange) })
 	}
 	return nil

@@ -58,11 +58,19 @@ func TestOtherMachinesAreKeptOut(t *testing.T) {
 	}
 }
 
+func TestPodsReachTheOutsideThroughALaterLink(t *testing.T) {
+	pod := newPod(t, open(t, newConfig(t, "a1")), "a")
+	outside, beyond := newMachine(t, "out", hostOutside, outsideAddress), newMachine(t, "far", "203.0.113.1", "203.0.113.2")
+	beyond.serve(t, "beyond")
+	// The connection is tried again until the link has been noticed.
+	pod.expect(t, "tcp", beyond.address+":8080", "beyond 203.0.113.1")
+	outside.expectNothing(t, beyond.address+":8080")
+}
+
 func TestARouterStaysARouter(t *testing.T) {
 	config := newConfig(t, "a1")
 	outside, beyond := newMachine(t, "out", hostOutside, outsideAddress), newMachine(t, "far", "203.0.113.1", "203.0.113.2")
-	check(t, os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0))
-	t.Cleanup(func() { check(t, os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("0"), 0)) })
+	setSysctl(t, "ip_forward", "1")
 	pod := newPod(t, open(t, config), "a")
 	pod.serve(t, "pod")
 	beyond.serve(t, "beyond")

@@ -43,7 +43,7 @@ func (h *Host) endpointMap() *nftables.Set {
 func (h *Host) ReplaceServices(all Services) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.held, h.sizes = Services{}, map[int]int{}
+	h.held, h.sizes, h.ruled = Services{}, map[int]int{}, map[int]bool{}
 	err := h.changeServices(func(c *nftables.Conn) error {
 		if err := h.declareTable(c); err != nil { // in case something flushed it
 			return err
@@ -92,7 +92,6 @@ func (h *Host) changeServices(describe func(*nftables.Conn) error) error {
 
 // describe asks for the difference between what is held and changed, and holds the result.
 func (h *Host) describe(c *nftables.Conn, changed Services) error {
-	sizesBefore := slices.Sorted(maps.Keys(h.sizes))
 	var deleted, added []nftables.SetElement
 	for frontend, endpoints := range changed {
 		old := h.held[frontend]
@@ -111,14 +110,25 @@ func (h *Host) describe(c *nftables.Conn, changed Services) error {
 		h.hold(frontend, endpoints)
 	}
 	set := h.endpointMap()
-	if sizes := slices.Sorted(maps.Keys(h.sizes)); !slices.Equal(sizes, sizesBefore) {
-		rules := make([]match, len(sizes))
-		for i, size := range sizes {
-			rules[i] = pickAmong(size, set)
-		}
-		setChain(c, h.servicesChain(), rules...)
-	}
+	h.describeRules(c, set)
 	return errors.Join(inChunks(c.SetDeleteElements, set, deleted), inChunks(c.SetAddElements, set, added))
+}
+
+// describeRules gives each size in use a rule. Idle rules stay until there are many, because
+// the kernel reads the whole map when an empty chain starts to use it.
+func (h *Host) describeRules(c *nftables.Conn, endpoints *nftables.Set) {
+	const maxIdle = 32
+	chain := h.servicesChain()
+	if len(h.ruled) > len(h.sizes)+maxIdle {
+		c.FlushChain(chain)
+		clear(h.ruled)
+	}
+	for _, size := range slices.Sorted(maps.Keys(h.sizes)) {
+		if !h.ruled[size] {
+			c.AddRule(&nftables.Rule{Table: chain.Table, Chain: chain, Exprs: pickAmong(size, endpoints)})
+			h.ruled[size] = true
+		}
+	}
 }
 
 func (h *Host) hold(frontend Frontend, endpoints []netip.AddrPort) {

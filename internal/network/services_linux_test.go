@@ -71,6 +71,9 @@ func (p place) expectRefusal(t *testing.T, address string) {
 
 func TestServicesFollowTheAPI(t *testing.T) {
 	config := newConfig(t, "a1")
+	// As on a hardened host.
+	setSysctl(t, "conf/all/rp_filter", "1")
+	setSysctl(t, "conf/all/arp_ignore", "2")
 	outside := newMachine(t, "out", hostOutside, outsideAddress)
 	host, api := open(t, config), testapi.Start(t)
 	api.Run("proxy", proxy.Component(host, "node"))
@@ -172,6 +175,19 @@ func TestRestartsAndChangesLeaveNoGap(t *testing.T) {
 	stop.Store(true)
 	check(t, <-failed)
 	caller.expectRefusal(t, "10.96.0.81:80")
+}
+
+func TestAServiceWorksAtEverySize(t *testing.T) {
+	host := open(t, newConfig(t, "a1"))
+	pod := newPod(t, host, "a")
+	pod.serve(t, "a")
+	check(t, host.ReplaceServices(oneService("10.96.0.81:80", pod)))
+	for size := 1; size < 3000; size += 1 + size/8 {
+		check(t, host.UpdateServices(oneService(web, slices.Repeat([]place{pod}, size)...)))
+		for _, address := range []string{web, "10.96.0.81:80"} {
+			theHost.expect(t, "tcp", address, "a "+host.Gateway().String())
+		}
+	}
 }
 
 func manyServices(n int) network.Services {
