@@ -175,7 +175,7 @@ func lockHost() (unlock func(), err error) {
 		if err = unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
 			break
 		}
-		time.Sleep(pause)
+		time.Sleep(pause) //nolint:forbidigo // it waits for another process
 	}
 	if err != nil {
 		_ = file.Close()

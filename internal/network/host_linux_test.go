@@ -129,6 +129,16 @@ func TestAddressesRestAndSurviveARestart(t *testing.T) {
 	pods[1].expectNothing(t, pods[0].address+":8080")
 }
 
+func TestAFailedConnectKeepsNoAddress(t *testing.T) {
+	host := open(t, newConfig(t, "a1"))
+	for i := range 300 { // more than the node has
+		if _, err := host.Connect(context.Background(), types.UID(fmt.Sprint(i)), os.DevNull); err == nil {
+			t.Fatal("connected something that is no namespace")
+		}
+	}
+	newPod(t, host, "a")
+}
+
 func TestPodsGetTheMTUOfTheWayOut(t *testing.T) {
 	config := newConfig(t, "a1")
 	eth0, err := netlink.LinkByName("eth0")

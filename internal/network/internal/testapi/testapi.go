@@ -9,11 +9,11 @@ import (
 
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/client"
-	"github.com/proa-project/proa/internal/client/local"
-	"github.com/proa-project/proa/internal/cluster"
+	"github.com/proa-project/proa/internal/client/local" //nolint:depguard // only tests import this package
+	"github.com/proa-project/proa/internal/cluster"      //nolint:depguard // only tests import this package
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/object"
-	"github.com/proa-project/proa/internal/store"
+	"github.com/proa-project/proa/internal/store" //nolint:depguard // only tests import this package
 )
 
 // API is a control plane that lasts as long as its test.
