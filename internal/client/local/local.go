@@ -76,6 +76,9 @@ func (c *Client) check(resource object.Resource, q object.Query) {
 			return
 		}
 	}
+	if c.scopes[subscription{resource, object.Query{Name: q.Name}}] > 0 {
+		return // one name, in every namespace
+	}
 	c.trespass(fmt.Errorf("%s read %s (%+v) outside its subscriptions", c.user.Name, resource, q))
 }
 
