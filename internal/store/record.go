@@ -33,6 +33,9 @@ func NewRecord(obj object.Object, revision int64) *Record {
 	return &Record{Revision: revision, obj: obj}
 }
 
+// Normalize makes a decoded object safe to share, as a stored one is.
+func Normalize(obj object.Object) { share(obj, nil) }
+
 // Object returns the object, which the caller must not change. A nil Record has none.
 func (r *Record) Object() object.Object {
 	if r == nil {
