@@ -58,6 +58,10 @@ func (c *cluster) burst(ctx context.Context, prefix string, weigh bool) (err err
 	if err != nil {
 		return err
 	}
+	// The warm-up Pod runs too.
+	if err := checkWorkloads(n + 1); err != nil {
+		return err
+	}
 	c.record("burst", milliseconds(took))
 	if weigh {
 		after, err := c.memoryAtRest(ctx)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -95,15 +96,31 @@ func descendants() ([]process, error) {
 	return below(os.Getpid(), all), nil
 }
 
+func (p process) isWorkload() bool {
+	environment, _ := readProc(p.pid, "environ") // one that has ended has none
+	return bytes.Contains(environment, []byte(workloadVariable+"="))
+}
+
+// checkWorkloads fails unless n containers really run, whatever the API says of them.
+func checkWorkloads(n int) error {
+	processes, err := descendants()
+	if err != nil {
+		return err
+	}
+	if running := len(slices.DeleteFunc(processes, func(p process) bool { return !p.isWorkload() })); running < n {
+		return fmt.Errorf("%d Pods are Ready, but only %d of their processes run", n, running)
+	}
+	return nil
+}
+
 func clusterMemory() (mebibytes float64, err error) {
 	processes, err := descendants()
 	if err != nil {
 		return 0, err
 	}
 	for _, p := range processes {
-		environment, _ := readProc(p.pid, "environ") // if this cannot be read, nor can the next
 		rollup, err := readProc(p.pid, "smaps_rollup")
-		if ended(err) || bytes.Contains(environment, []byte(workloadVariable+"=")) {
+		if ended(err) || p.isWorkload() {
 			continue
 		}
 		if err != nil {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/klog/v2"
 )
 
 const (
@@ -92,6 +93,8 @@ func (c *cluster) addNodes(ctx context.Context, n int) error {
 }
 
 func (c *cluster) renew(ctx context.Context, lease *coordinationv1.Lease, delay time.Duration) {
+	// The trial ends with renewals under way, of which client-go would complain.
+	ctx = klog.NewContext(ctx, klog.Logger{})
 	leases := c.coordination.Leases(lease.Namespace)
 	for ; pause(ctx, delay) == nil; delay = renewInterval {
 		lease.Spec.RenewTime = new(metav1.NowMicro())
