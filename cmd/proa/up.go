@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
 
 	"github.com/proa-project/proa"
 	"github.com/proa-project/proa/internal/cluster"
@@ -114,6 +115,7 @@ func (u *up) run() (err error) {
 func (u *up) start() (*proa.Cluster, error) {
 	tuneMemory()
 	u.Log = slog.New(slog.NewTextHandler(os.Stderr, nil))
+	klog.SetSlogLogger(slog.New(slog.DiscardHandler)) // the streaming libraries call every closed connection an error
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	running, err := proa.Start(ctx, u.Options)

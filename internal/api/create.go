@@ -2,7 +2,7 @@ package api
 
 import (
 	"encoding/binary"
-	"errors"
+	"net/http"
 
 	"github.com/google/uuid"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -52,7 +52,9 @@ func (w *attempt) create(obj object.Object, track bool) error {
 		return err
 	}
 	if obj.GetResourceVersion() != "" {
-		return apierrors.NewInternalError(errors.New("resourceVersion should not be set on objects to be created"))
+		return &apierrors.StatusError{ErrStatus: metav1.Status{ // upstream's code, odd as it is
+			Status: metav1.StatusFailure, Code: http.StatusInternalServerError, Message: "resourceVersion should not be set on objects to be created",
+		}}
 	}
 	if existing := w.table().Get(object.KeyOf(obj)); existing != nil {
 		return w.alreadyExists(existing.Object(), generated)

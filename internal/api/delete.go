@@ -1,10 +1,12 @@
 package api
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/object"
@@ -42,13 +44,16 @@ func (w *attempt) delete(current *store.Record) error {
 }
 
 func (w *attempt) checkPreconditions(old object.Object) error {
+	conflict := func(format string, args ...any) error {
+		return apierrors.NewConflict(object.Resource{Group: w.Kind.Group, Resource: w.Kind.Kind}, w.Key.Name, fmt.Errorf(format, args...))
+	}
 	switch p := w.Delete.Preconditions; {
 	case p == nil:
 	case p.UID != nil && *p.UID != old.GetUID():
-		return w.conflict("the UID in the precondition (%s) does not match the UID in record (%s). The object might have been deleted and then recreated",
+		return conflict("the UID in the precondition (%s) does not match the UID in record (%s). The object might have been deleted and then recreated",
 			*p.UID, old.GetUID())
 	case p.ResourceVersion != nil && *p.ResourceVersion != old.GetResourceVersion():
-		return w.conflict("the ResourceVersion in the precondition (%s) does not match the ResourceVersion in record (%s). The object might have been modified",
+		return conflict("the ResourceVersion in the precondition (%s) does not match the ResourceVersion in record (%s). The object might have been modified",
 			*p.ResourceVersion, old.GetResourceVersion())
 	}
 	return nil

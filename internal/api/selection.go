@@ -33,7 +33,11 @@ func newSelection(kind *kinds.Kind, namespace string, options metav1.ListOptions
 	}
 	s := &selection{kind: kind, query: object.Query{Namespace: namespace}, labels: labelSelector, fields: fieldSelector.Requirements()}
 	for _, required := range s.fields {
-		if kind.Fields[required.Field] == nil {
+		switch {
+		case kind.Fields[required.Field] != nil:
+		case len(kind.Fields) == 2:
+			return nil, apierrors.NewBadRequest(fmt.Sprintf(`%q is not a known field selector: only "metadata.name", "metadata.namespace"`, required.Field))
+		default:
 			return nil, apierrors.NewBadRequest(fmt.Sprintf("field label not supported: %s", required.Field))
 		}
 	}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/proa-project/proa/internal/api"
 	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/wire"
 )
 
 var patchTypes = []string{
@@ -172,7 +173,10 @@ func (c *call) readObject(request *api.Request, body []byte) error {
 	obj, wanted := c.emptyBody()
 	lapses, err := format.Decode(body, obj)
 	if len(bytes.TrimSpace(body)) == 0 {
-		err = errors.New("the request has no body")
+		err = &wire.SyntaxError{Cause: errors.New("the request has no body")}
+	}
+	if _, unreadable := errors.AsType[*wire.SyntaxError](err); unreadable {
+		return apierrors.NewBadRequest(fmt.Sprintf("the object provided is unrecognized (must be of type %s): %v", wanted.Kind, err))
 	}
 	var warnings []string
 	if err == nil {

@@ -24,18 +24,29 @@ const (
 	Protobuf = Format(runtime.ContentTypeProtobuf)
 )
 
+// SyntaxError means that data is not in its format at all, whatever it was to be decoded into.
+type SyntaxError struct{ Cause error }
+
+func (e *SyntaxError) Error() string { return e.Cause.Error() }
+
 // Decode fills into. Unknown and repeated fields do not stop it: they come back as lapses.
 func (f Format) Decode(data []byte, into runtime.Object) (lapses []error, err error) {
 	switch f {
 	case Protobuf:
-		return nil, DecodeProtobuf(data, into)
+		if err := DecodeProtobuf(data, into); err != nil {
+			return nil, &SyntaxError{err}
+		}
+		return nil, nil
 	case YAML:
 		if data, lapses, err = YAMLToJSON(data); err != nil {
-			return nil, err
+			return nil, &SyntaxError{err}
 		}
 	case JSON:
 	}
 	more, err := strictjson.UnmarshalStrict(data, into)
+	if malformed, _ := strictjson.SyntaxErrorOffset(err); malformed {
+		return nil, &SyntaxError{fmt.Errorf("json parse error: %w", err)}
+	}
 	return append(lapses, more...), err
 }
 

@@ -1,0 +1,114 @@
+// Package api tests the API as clients meet it: over TLS, with client-go and by hand. The
+// clock is virtual and no controller runs, so nothing changes unless a test changes it.
+package api
+
+import (
+	"encoding/json"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/cluster"
+	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/store"
+)
+
+const (
+	configMaps = "/api/v1/namespaces/default/configmaps"
+	mergePatch = "application/merge-patch+json"
+)
+
+type server struct {
+	*kubernetes.Clientset
+	t         *testing.T
+	clock     *loop.Virtual
+	cluster   *cluster.Cluster
+	authority *auth.Authority
+	config    *rest.Config
+	http      *http.Client
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func start(t *testing.T) *server {
+	t.Parallel()
+	return startOn(t, store.Memory())
+}
+
+func startOn(t *testing.T, backend store.Backend) *server {
+	log := slog.New(slog.DiscardHandler)
+	s := &server{t: t, clock: loop.NewVirtual(1, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), log), authority: must(auth.NewAuthority())}
+	s.cluster = must(cluster.Start(t.Context(), cluster.Config{
+		Loop: s.clock.Loop, Backend: backend, Authority: s.authority, Log: log, Disable: cluster.Parts,
+	}))
+	t.Cleanup(func() { _ = s.cluster.Close() })
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	s.cluster.Serve(listener)
+	s.config = &rest.Config{Host: "https://" + listener.Addr().String(), QPS: -1, WarningHandler: rest.NoWarnings{}}
+	return s.as(must(s.authority.IssueClient("admin", auth.GroupMasters)))
+}
+
+// as returns the same server, seen with other credentials.
+func (s *server) as(credentials auth.KeyPair) *server {
+	other := *s
+	other.config = rest.CopyConfig(s.config)
+	other.config.TLSClientConfig = rest.TLSClientConfig{CAData: s.authority.Certificate, CertData: credentials.Certificate, KeyData: credentials.Key}
+	other.http = must(rest.HTTPClientFor(other.config))
+	other.Clientset = must(kubernetes.NewForConfigAndClient(other.config, other.http))
+	return &other
+}
+
+type reply struct {
+	code   int
+	header http.Header
+	body   string
+}
+
+func (r reply) status() (status metav1.Status) {
+	_ = json.Unmarshal([]byte(r.body), &status)
+	return status
+}
+
+// send takes headers as names and values in turn.
+func (s *server) send(method, path, body string, headers ...string) reply {
+	return s.stream(method, path, strings.NewReader(body), headers...)
+}
+
+func (s *server) stream(method, path string, body io.Reader, headers ...string) reply {
+	request := must(http.NewRequest(method, s.config.Host+path, body))
+	for i := 0; i < len(headers); i += 2 {
+		request.Header.Set(headers[i], headers[i+1])
+	}
+	response := must(s.http.Do(request)) //nolint:bodyclose // closed below
+	defer func() { _ = response.Body.Close() }()
+	return reply{response.StatusCode, response.Header, string(must(io.ReadAll(response.Body)))}
+}
+
+// expect sends a request and checks its code, and that the body holds some text.
+func (s *server) expect(code int, text, method, path, body string, headers ...string) reply {
+	s.t.Helper()
+	r := s.send(method, path, body, headers...)
+	if r.code != code || !strings.Contains(r.body, text) {
+		s.t.Errorf("%s %s: got %d %.600s\nwant %d with %q", method, path, r.code, r.body, code, text)
+	}
+	return r
+}
+
+// revision changes with every commit.
+func (s *server) revision() string {
+	return must(s.CoreV1().ConfigMaps("").List(s.t.Context(), metav1.ListOptions{})).ResourceVersion
+}
