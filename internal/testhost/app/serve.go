@@ -55,7 +55,7 @@ func serve(port string) error {
 }
 
 func get(url string) error {
-	response, err := (&http.Client{Timeout: timeout}).Get(url)
+	response, err := (&http.Client{Timeout: timeout, Transport: &http.Transport{DisableKeepAlives: true}}).Get(url)
 	if err != nil {
 		return err
 	}
