@@ -21,10 +21,10 @@ var (
 // namespaceLifecycle keeps new objects out of namespaces that are missing or on their way
 // out, and keeps the system's namespaces from being deleted.
 func namespaceLifecycle(_ context.Context, r *Request) error {
-	if r.Object == nil && r.Resource == namespaces && slices.Contains(permanentNamespaces, r.Key.Name) {
+	if r.Operation == Delete && r.Resource == namespaces && slices.Contains(permanentNamespaces, r.Key.Name) {
 		return apierrors.NewForbidden(namespaces, r.Key.Name, errors.New("this namespace may not be deleted"))
 	}
-	if r.Old != nil || r.Key.Namespace == "" {
+	if r.Operation != Create || r.Subresource != "" || r.Key.Namespace == "" {
 		return nil
 	}
 	namespace := r.Cluster.Rely(namespaces, object.Key{Name: r.Key.Namespace})

@@ -3,17 +3,17 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"time"
 
-	"github.com/proa-project/proa/internal/kinds"
+	"github.com/proa-project/proa/internal/admission"
+	"github.com/proa-project/proa/internal/admission/dynamic"
 	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/reach"
 	"github.com/proa-project/proa/internal/store"
-	"github.com/proa-project/proa/internal/wire"
 )
 
 // Config holds the funnel's inputs.
@@ -23,40 +23,34 @@ type Config struct {
 	// Random must be safe for concurrent use.
 	Random       rand.Source
 	ServiceRange netip.Prefix
+	// Simulated holds the addresses of simulated nodes and their Pods.
+	Simulated []netip.Prefix
 }
 
 // API is safe for concurrent use.
 type API struct {
+	// Dialer makes the calls that leave the process.
+	Dialer *reach.Dialer
+
 	store        *store.Store
+	reader       reach.Reader
 	now          func() time.Time
 	random       *rand.Rand
 	serviceRange netip.Prefix
-	kinds        map[object.Resource]*kinds.Kind
-	served       []*kinds.Kind
+	catalogs     catalogs
+	admission    []admission.Plugin
 }
 
 // Open loads the backend's objects, and makes those that every cluster has. It closes the
 // backend if it fails.
 func Open(ctx context.Context, config Config) (*API, error) {
-	a := &API{
-		now:          config.Now,
-		random:       rand.New(config.Random),
-		serviceRange: config.ServiceRange,
-		kinds:        map[object.Resource]*kinds.Kind{},
-		served:       slices.DeleteFunc(slices.Clone(kinds.Builtin), func(k *kinds.Kind) bool { return k.Internal }),
-	}
-	var collections []store.Collection
-	for _, kind := range kinds.Builtin {
-		a.kinds[kind.Resource()] = kind
-		collections = append(collections, store.Collection{
-			Resource:    kind.Resource(),
-			Name:        cmp.Or(kind.StorageName, kind.Plural),
-			Codec:       protobufCodec{kind},
-			KeepEncoded: kind.KeepEncoded,
-		})
-	}
+	a := &API{now: config.Now, random: rand.New(config.Random), serviceRange: config.ServiceRange}
 	var err error
-	if a.store, err = store.Open(config.Backend, collections, config.Now); err == nil {
+	if a.store, err = store.Open(config.Backend, store.Config{Collections: builtinCollections(), Custom: customCodec, Now: config.Now}); err == nil {
+		a.reader = reader{a.store}
+		a.Dialer = &reach.Dialer{Cluster: a.reader, Simulated: config.Simulated}
+		a.admission = slices.Concat(admission.Builtin, dynamic.Plugins(dynamic.Config{Dialer: a.Dialer, Follow: a.follow}))
+		a.followDefinitions()
 		err = a.bootstrap(ctx)
 	}
 	if err != nil {
@@ -66,14 +60,15 @@ func Open(ctx context.Context, config Config) (*API, error) {
 	return a, nil
 }
 
+func (a *API) follow(collection object.Resource, changed func()) {
+	a.store.Table(collection).Subscribe(object.Query{}, func(store.Change) { changed() })
+}
+
 // Close closes the backend. No call may be under way.
-func (a *API) Close() error { return a.store.Close() }
-
-// Kind returns the kind of a resource, or nil.
-func (a *API) Kind(resource object.Resource) *kinds.Kind { return a.kinds[resource] }
-
-// Kinds lists the kinds that are served.
-func (a *API) Kinds() []*kinds.Kind { return a.served }
+func (a *API) Close() error {
+	a.Dialer.Close()
+	return a.store.Close()
+}
 
 // Barrier returns once reads reflect every write made anywhere before the call.
 func (a *API) Barrier(ctx context.Context) error { return a.store.Barrier(ctx) }
@@ -85,16 +80,23 @@ type View interface {
 	Subscribe(q object.Query, notify func(store.Change)) (cancel func())
 }
 
-// View returns the view of a resource that Kind knows.
+// View returns the view of a collection.
 func (a *API) View(resource object.Resource) View { return a.store.Table(resource) }
 
-type protobufCodec struct{ kind *kinds.Kind }
+// Reader reads objects as they are stored.
+func (a *API) Reader() reach.Reader { return a.reader }
 
-func (protobufCodec) Encode(obj object.Object) ([]byte, error) {
-	return wire.AppendProtobuf(make([]byte, 0, 64), obj)
+type reader struct{ store *store.Store }
+
+func (r reader) Get(collection object.Resource, key object.Key) object.Object {
+	return r.store.Table(collection).Get(key).Object()
 }
 
-func (c protobufCodec) Decode(data []byte) (object.Object, error) {
-	obj := c.kind.New()
-	return obj, wire.DecodeProtobuf(data, obj)
+func (r reader) List(collection object.Resource, q object.Query) []object.Object {
+	records := r.store.Table(collection).List(q)
+	objects := make([]object.Object, len(records))
+	for i, record := range records {
+		objects[i] = record.Object()
+	}
+	return objects
 }

@@ -24,7 +24,8 @@ func (w *attempt) bind(current *store.Record) error {
 	if binding.Name != w.Key.Name {
 		return apierrors.NewBadRequest("name in URL does not match name in Binding object")
 	}
-	if err := w.admitAsIs(binding, old); err != nil {
+	binding.Namespace, binding.TypeMeta = w.Key.Namespace, metav1.TypeMeta{APIVersion: "v1", Kind: "Binding"}
+	if err := w.admitAsIs(binding, nil); err != nil {
 		return err
 	}
 	if problems := validateBinding(binding); len(problems) > 0 {
@@ -45,8 +46,7 @@ func (w *attempt) bind(current *store.Record) error {
 		slices.DeleteFunc(slices.Clone(old.Status.Conditions), func(c corev1.PodCondition) bool { return c.Type == corev1.PodScheduled }),
 		corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(w.api.now())},
 	)
-	w.put(pod, current)
-	return nil
+	return w.put(pod, current)
 }
 
 func validateBinding(binding *corev1.Binding) field.ErrorList {

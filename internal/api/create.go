@@ -28,6 +28,10 @@ func (w *attempt) create(obj object.Object, track bool) error {
 	if err := w.place(obj); err != nil {
 		return err
 	}
+	if err := w.checkDefinition(); err != nil {
+		return err
+	}
+	obj.GetObjectKind().SetGroupVersionKind(w.Kind.GroupVersionKind())
 	obj.SetUID("")
 	obj.SetCreationTimestamp(metav1.Time{})
 	obj.SetDeletionTimestamp(nil)
@@ -59,7 +63,9 @@ func (w *attempt) create(obj object.Object, track bool) error {
 	if existing := w.table().Get(object.KeyOf(obj)); existing != nil {
 		return w.alreadyExists(existing.Object(), generated)
 	}
-	w.put(obj, nil)
+	if err := w.put(obj, nil); err != nil {
+		return err
+	}
 	return w.claim(obj, nil)
 }
 
@@ -75,7 +81,7 @@ func (w *attempt) check(obj, old object.Object, validate func() field.ErrorList)
 	if len(problems) > 0 {
 		return apierrors.NewInvalid(w.Kind.GroupVersionKind().GroupKind(), obj.GetName(), problems)
 	}
-	if w.Subresource == "" {
+	if w.Subresource == "" || w.Kind.Custom != nil {
 		w.result.Warnings = append(w.result.Warnings, w.Kind.Warnings(obj, old)...)
 	}
 	return w.admit(validating, obj, old)

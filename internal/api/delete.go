@@ -14,8 +14,7 @@ import (
 )
 
 // delete removes an object, or marks it if a grace period or a finalizer holds it back.
-func (w *attempt) delete(current *store.Record) error {
-	old := current.Object()
+func (w *attempt) delete(current *store.Record, old object.Object) error {
 	if err := w.checkPreconditions(old); err != nil {
 		return err
 	}
@@ -30,6 +29,9 @@ func (w *attempt) delete(current *store.Record) error {
 
 	obj := object.Shallow(old)
 	obj.SetFinalizers(finalizersFor(old.GetFinalizers(), w.Delete))
+	if w.Kind.PrepareDelete != nil && old.GetDeletionTimestamp() == nil {
+		w.Kind.PrepareDelete(obj, w.api.now())
+	}
 	if grace == 0 && !held(obj) && w.Kind.GracePeriod == nil {
 		w.remove(obj, current)
 		return nil
@@ -37,10 +39,9 @@ func (w *attempt) delete(current *store.Record) error {
 	mark(obj, grace, w.api.now())
 	if grace == 0 && !held(obj) {
 		w.remove(obj, current)
-	} else {
-		w.put(obj, current)
+		return nil
 	}
-	return nil
+	return w.put(obj, current)
 }
 
 func (w *attempt) checkPreconditions(old object.Object) error {
@@ -88,9 +89,6 @@ func mark(obj object.Object, grace int64, now time.Time) {
 	}
 	obj.SetDeletionTimestamp(&metav1.Time{Time: asked.Add(seconds(grace))})
 	obj.SetDeletionGracePeriodSeconds(&grace)
-	if namespace, is := obj.(*corev1.Namespace); is {
-		namespace.Status.Phase = corev1.NamespaceTerminating
-	}
 }
 
 // seconds stops short of overflow, at some centuries.

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	strictjson "sigs.k8s.io/json"
 
+	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/ownership"
 	"github.com/proa-project/proa/internal/wire"
@@ -61,7 +62,7 @@ func (w *attempt) patched(old object.Object, patchType types.PatchType, patch []
 		return err
 	}
 
-	more, err := wire.JSON.Decode(result, into)
+	more, err := Decode(w.Kind, wire.JSON, result, into)
 	if err == nil {
 		err = w.judge(append(lapses, more...))
 	}
@@ -154,21 +155,31 @@ func (w *attempt) applied(live object.Object) (object.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	gvk := w.Kind.GroupVersionKind()
-	if version := gvk.GroupVersion().String(); config["apiVersion"] != version {
-		return nil, apierrors.NewBadRequest(fmt.Sprintf(
-			"Incorrect version specified in apply patch. Specified patch version: %v, expected: %s", config["apiVersion"], version))
+	live = object.Shallow(live)
+	live.GetObjectKind().SetGroupVersionKind(w.Kind.GroupVersionKind())
+	obj, err := ownership.Apply(live, config, w.writer(), w.Force)
+	if err == nil && w.Kind.Custom != nil {
+		_, err = w.Kind.Custom.Prune(obj) // the apply has refused what the schema forbids
 	}
-	if config["kind"] != gvk.Kind {
-		return nil, apierrors.NewBadRequest(fmt.Sprintf("invalid object type: %s, Kind=%v", gvk.GroupVersion(), config["kind"]))
-	}
-	return ownership.Apply(live, config, w.writer(), w.Force)
+	return obj, err
 }
 
 func (w *attempt) judge(lapses []error) error {
 	warnings, err := JudgeLapses(w.FieldValidation, lapses)
 	w.result.Warnings = append(w.result.Warnings, warnings...)
 	return err
+}
+
+// Decode fills an empty object from a request. Fields that its kind lacks are dropped, and
+// come back as lapses.
+func Decode(kind *kinds.Kind, format wire.Format, data []byte, into object.Object) (lapses []error, err error) {
+	lapses, err = format.Decode(data, into)
+	if _, custom := into.(*object.Custom); custom && err == nil {
+		var pruned []error
+		pruned, err = kind.Custom.Prune(into)
+		lapses = append(lapses, pruned...)
+	}
+	return lapses, err
 }
 
 // JudgeLapses turns unknown and repeated fields into warnings, an error or nothing, as a

@@ -22,8 +22,8 @@ func (a *API) Get(ctx context.Context, kind *kinds.Kind, key object.Key, resourc
 	if _, err := a.reach(ctx, resourceVersion); err != nil {
 		return nil, err
 	}
-	if record := a.store.Table(kind.Resource()).Get(key); record != nil {
-		return record.Object(), nil
+	if record := a.store.Table(kind.Collection()).Get(key); record != nil {
+		return shown(ctx, kind, record.Object())
 	}
 	return nil, apierrors.NewNotFound(kind.Resource(), key.Name)
 }
@@ -85,7 +85,7 @@ func (a *API) List(ctx context.Context, kind *kinds.Kind, namespace string, opti
 	if err != nil {
 		return nil, err
 	}
-	page, err := a.page(selection, from, options.Limit)
+	page, err := a.page(ctx, selection, from, options.Limit)
 	var expired *store.ExpiredError
 	if !errors.As(err, &expired) {
 		return page, err
@@ -125,7 +125,7 @@ func (a *API) startOfPage(ctx context.Context, options metav1.ListOptions) (posi
 	return from, nil
 }
 
-func (a *API) page(s *selection, from position, limit int64) (*Page, error) {
+func (a *API) page(ctx context.Context, s *selection, from position, limit int64) (*Page, error) {
 	const leastChunk = 512
 	page := &Page{Meta: metav1.ListMeta{ResourceVersion: store.FormatRevision(from.Revision)}}
 	chunk := math.MaxInt
@@ -133,14 +133,23 @@ func (a *API) page(s *selection, from position, limit int64) (*Page, error) {
 		chunk = max(int(limit)+1, leastChunk)
 	}
 	for {
-		rows, err := a.store.Table(s.kind.Resource()).ListAt(s.query, from.Revision, from.After, chunk)
+		rows, err := a.store.Table(s.kind.Collection()).ListAt(s.query, from.Revision, from.After, chunk)
 		if err != nil {
 			return nil, err
 		}
 		if chunk == math.MaxInt {
 			from.Remaining = int64(len(rows))
 		}
-		for _, row := range rows {
+		// Of an unfiltered list, no more is read than the page holds.
+		wanted := rows
+		if limit > 0 && !s.filtered() {
+			wanted = rows[:min(int64(len(rows)), limit)]
+		}
+		objects, err := s.show(ctx, len(wanted), func(i int) *store.Record { return wanted[i].Record })
+		if err != nil {
+			return nil, err
+		}
+		for i, row := range rows {
 			if limit > 0 && int64(len(page.Items)) == limit {
 				if s.filtered() {
 					from.Remaining = 0
@@ -150,8 +159,8 @@ func (a *API) page(s *selection, from position, limit int64) (*Page, error) {
 				page.Meta.Continue = from.token()
 				return page, nil
 			}
-			if obj := row.Record.Object(); s.matches(obj) {
-				page.Items = append(page.Items, obj)
+			if s.matches(objects[i]) {
+				page.Items = append(page.Items, objects[i])
 			}
 			from.After, from.Remaining = row.Key, from.Remaining-1
 		}

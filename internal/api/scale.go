@@ -32,12 +32,15 @@ func ScaleOf(kind *kinds.Kind, obj object.Object) *autoscalingv1.Scale {
 	return scale
 }
 
-func (w *attempt) scale(current *store.Record) error {
-	old := current.Object()
+func (w *attempt) scale(current *store.Record, old object.Object) error {
 	before := ScaleOf(w.Kind, old)
 	wanted, err := w.proposedScale(before)
 	if err != nil {
 		return err
+	}
+	wanted.SetGroupVersionKind(ScaleKind)
+	if wanted.ResourceVersion == "" { // a Scale needs none, whatever its owner's kind
+		wanted.ResourceVersion = before.ResourceVersion
 	}
 	if err := w.checkTarget(wanted, before); err != nil {
 		return err
@@ -61,8 +64,7 @@ func (w *attempt) scale(current *store.Record) error {
 	if problems := w.Kind.ValidateUpdate(obj, old); len(problems) > 0 {
 		return apierrors.NewInvalid(w.Kind.GroupVersionKind().GroupKind(), w.Key.Name, problems)
 	}
-	w.put(obj, current)
-	return nil
+	return w.put(obj, current)
 }
 
 func (w *attempt) proposedScale(before *autoscalingv1.Scale) (*autoscalingv1.Scale, error) {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/store"
 )
 
 // selection is a request's selectors: a query that lets the store narrow the search, and
@@ -35,7 +37,7 @@ func newSelection(kind *kinds.Kind, namespace string, options metav1.ListOptions
 	for _, required := range s.fields {
 		switch {
 		case kind.Fields[required.Field] != nil:
-		case len(kind.Fields) == 2:
+		case len(kind.Fields) == 2 && kind.Custom == nil:
 			return nil, apierrors.NewBadRequest(fmt.Sprintf(`%q is not a known field selector: only "metadata.name", "metadata.namespace"`, required.Field))
 		default:
 			return nil, apierrors.NewBadRequest(fmt.Sprintf("field label not supported: %s", required.Field))
@@ -57,4 +59,20 @@ func (s *selection) matches(obj object.Object) bool {
 		}
 	}
 	return s.labels.Matches(labels.Set(obj.GetLabels()))
+}
+
+// show returns the objects of n records in the version that was asked for.
+func (s *selection) show(ctx context.Context, n int, record func(int) *store.Record) ([]object.Object, error) {
+	objects := make([]object.Object, n)
+	for i := range objects {
+		objects[i] = record(i).Object()
+	}
+	if s.kind.FromStored == nil || n == 0 {
+		return objects, nil
+	}
+	objects, err := s.kind.FromStored(ctx, objects)
+	if err != nil {
+		return nil, statusOf(err)
+	}
+	return objects, nil
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -12,8 +13,7 @@ import (
 	"github.com/proa-project/proa/internal/store"
 )
 
-func (w *attempt) update(current *store.Record) error {
-	old := current.Object()
+func (w *attempt) update(current *store.Record, old object.Object) error {
 	obj, err := w.proposed(old)
 	if err != nil {
 		return err
@@ -21,6 +21,7 @@ func (w *attempt) update(current *store.Record) error {
 	if err := w.checkTarget(obj, old); err != nil {
 		return err
 	}
+	obj.GetObjectKind().SetGroupVersionKind(w.Kind.GroupVersionKind())
 	w.Kind.Default(obj)
 	if w.PatchType != types.ApplyYAMLPatchType {
 		ownership.Update(obj, old, w.writer())
@@ -34,6 +35,13 @@ func (w *attempt) update(current *store.Record) error {
 // proposed returns the attempt's own copy of what the writer wants in place of old.
 func (w *attempt) proposed(old object.Object) (object.Object, error) {
 	switch {
+	case w.Verb == Update && w.Kind.Custom != nil && w.Object.GetObjectKind().GroupVersionKind() != w.Kind.GroupVersionKind():
+		// A component writes back what it read, which is in whatever version it was stored.
+		obj, err := shown(w.ctx, w.Kind, w.Object)
+		if err != nil {
+			return nil, err
+		}
+		return object.Copy(obj), nil
 	case w.Verb == Update:
 		return object.Copy(w.Object), nil
 	case w.PatchType == types.ApplyYAMLPatchType:
@@ -73,7 +81,9 @@ func (w *attempt) replace(obj object.Object, current *store.Record, old object.O
 		w.remove(obj, current)
 		return nil
 	}
-	w.put(obj, current)
+	if err := w.put(obj, current); err != nil {
+		return err
+	}
 	return w.claim(obj, old)
 }
 
@@ -92,7 +102,7 @@ func (w *attempt) checkTarget(obj, old object.Object) error {
 	case version != "" && version != "0" && version != old.GetResourceVersion():
 		return w.conflict("the object has been modified; please apply your changes to the latest version and try again")
 	case version != old.GetResourceVersion() && w.Kind.NeedsResourceVersion:
-		return apierrors.NewInvalid(w.Kind.GroupVersionKind().GroupKind(), w.Key.Name, field.ErrorList{
+		return apierrors.NewInvalid(schema.GroupKind{Group: w.Kind.Group, Kind: w.Kind.Plural}, w.Key.Name, field.ErrorList{
 			field.Invalid(field.NewPath("metadata", "resourceVersion"), 0, "must be specified for an update"),
 		})
 	}

@@ -2,8 +2,10 @@ package api
 
 import (
 	"context"
+	"io"
 	"math"
 	"sync"
+	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,14 +29,14 @@ type Event struct {
 	// Memo, if set, is shared with the other watchers of the same change.
 	Memo *sync.Map
 
-	record   *store.Record
+	obj      object.Object
 	revision int64
 }
 
 // Object returns the event's object. That of a deletion is its last state, at the revision
 // of the deletion.
 func (e Event) Object() object.Object {
-	obj := e.record.Object()
+	obj := e.obj
 	if e.Type == watch.Deleted {
 		obj = object.Shallow(obj)
 		obj.SetResourceVersion(store.FormatRevision(e.revision))
@@ -53,6 +55,8 @@ type Watcher struct {
 	selection *selection
 	initial   []Event
 	from      int64
+	// redefined is set once the kind is no longer what the watch began with.
+	redefined atomic.Bool
 
 	mu      sync.Mutex
 	unread  []store.Change
@@ -83,15 +87,19 @@ func (a *API) Watch(ctx context.Context, kind *kinds.Kind, namespace string, opt
 
 	ready := make(chan struct{}, 1)
 	w := &Watcher{Ready: ready, api: a, selection: selection, from: from}
-	table := a.store.Table(kind.Resource())
+	table := a.store.Table(kind.Collection())
 	if sendsState {
 		rows, err := table.ListAt(selection.query, from, object.Key{}, math.MaxInt)
 		if err != nil {
 			return nil, apierrors.NewResourceExpired(err.Error())
 		}
-		for _, row := range rows {
-			if w.selects(row.Record) {
-				w.initial = append(w.initial, Event{Type: watch.Added, record: row.Record})
+		objects, err := selection.show(ctx, len(rows), func(i int) *store.Record { return rows[i].Record })
+		if err != nil {
+			return nil, err
+		}
+		for _, obj := range objects {
+			if selection.matches(obj) {
+				w.initial = append(w.initial, Event{Type: watch.Added, obj: obj})
 			}
 		}
 		if options.SendInitialEvents != nil && options.AllowWatchBookmarks {
@@ -99,15 +107,28 @@ func (a *API) Watch(ctx context.Context, kind *kinds.Kind, namespace string, opt
 		}
 		ready <- struct{}{}
 	}
-	w.Stop, err = table.Watch(selection.query, from, func(change store.Change) {
-		w.add(change)
+	wake := func() {
 		select {
 		case ready <- struct{}{}:
 		default:
 		}
+	}
+	stop, err := table.Watch(selection.query, from, func(change store.Change) {
+		w.add(change)
+		wake()
 	})
 	if err != nil {
 		return nil, apierrors.NewResourceExpired(err.Error())
+	}
+	if w.Stop = stop; kind.Custom != nil {
+		cancel := a.untilRedefined(kind, func() {
+			w.redefined.Store(true)
+			wake()
+		})
+		w.Stop = func() {
+			stop()
+			cancel()
+		}
 	}
 	return w, nil
 }
@@ -123,11 +144,11 @@ func (w *Watcher) add(change store.Change) {
 	w.unread = append(w.unread, change)
 }
 
-// Take returns the events that are waiting, followed by a bookmark if asked for one. It
-// reports false once the watcher has been dropped.
-func (w *Watcher) Take(bookmark bool) ([]Event, bool) {
+// Take returns the events that are waiting, followed by a bookmark if asked for one. After
+// an error there are no more; it is io.EOF if the client need only watch again.
+func (w *Watcher) Take(ctx context.Context, bookmark bool) ([]Event, error) {
 	// Read first: every change up to this revision is then in unread.
-	reached := w.api.store.Revision()
+	reached, redefined := w.api.store.Revision(), w.redefined.Load()
 	w.mu.Lock()
 	changes, dropped := w.unread, w.dropped
 	w.unread, w.bytes = nil, 0
@@ -135,28 +156,51 @@ func (w *Watcher) Take(bookmark bool) ([]Event, bool) {
 
 	events := w.initial
 	w.initial = nil
-	for _, change := range changes {
-		event := Event{Memo: change.Memo, record: change.New, revision: change.Revision}
-		switch was, is := w.selects(change.Old), w.selects(change.New); {
-		case was && is:
-			event.Type = watch.Modified
-		case is:
-			event.Type = watch.Added
-		case was:
-			event.Type, event.record = watch.Deleted, change.Old
-		default:
-			continue
-		}
-		events, w.from = append(events, event), change.Revision
+	if events == nil {
+		events = make([]Event, 0, len(changes))
 	}
-	if bookmark && !dropped {
+	for _, change := range changes {
+		event, err := w.eventOf(ctx, change)
+		if err != nil {
+			return events, err
+		}
+		if w.from = change.Revision; event.Type != "" {
+			events = append(events, event)
+		}
+	}
+	if dropped || redefined {
+		return events, io.EOF
+	}
+	if bookmark {
 		events = append(events, w.bookmark(max(reached, w.from), nil))
 	}
-	return events, !dropped
+	return events, nil
 }
 
-func (w *Watcher) selects(record *store.Record) bool {
-	return record != nil && (!w.selection.filtered() || w.selection.matches(record.Object()))
+// eventOf returns an event without a type if the change does not concern the watcher.
+func (w *Watcher) eventOf(ctx context.Context, change store.Change) (Event, error) {
+	event := Event{Memo: change.Memo, revision: change.Revision}
+	now, err := shown(ctx, w.selection.kind, change.New.Object())
+	if err != nil {
+		return event, err
+	}
+	is, was := now != nil && w.selection.matches(now), change.Old != nil
+	var before object.Object
+	if was && (!is || w.selection.filtered()) {
+		if before, err = shown(ctx, w.selection.kind, change.Old.Object()); err != nil {
+			return event, err
+		}
+		was = w.selection.matches(before)
+	}
+	switch {
+	case was && is:
+		event.Type, event.obj = watch.Modified, now
+	case is:
+		event.Type, event.obj = watch.Added, now
+	case was:
+		event.Type, event.obj = watch.Deleted, before
+	}
+	return event, nil
 }
 
 func (w *Watcher) bookmark(revision int64, annotations map[string]string) Event {
@@ -164,5 +208,5 @@ func (w *Watcher) bookmark(revision int64, annotations map[string]string) Event 
 	obj.GetObjectKind().SetGroupVersionKind(w.selection.kind.GroupVersionKind())
 	obj.SetResourceVersion(store.FormatRevision(revision))
 	obj.SetAnnotations(annotations)
-	return Event{Type: watch.Bookmark, record: store.NewRecord(obj, revision)}
+	return Event{Type: watch.Bookmark, obj: obj}
 }

@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/structured-merge-diff/v6/typed"
 
-	"github.com/proa-project/proa/internal/admission"
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/object"
@@ -62,45 +63,59 @@ type Result struct {
 }
 
 // Write takes each request through the funnel. They succeed or fail one by one, and those
-// that succeed share a sync.
+// that succeed share a sync, except that one which calls a webhook goes by itself.
 func (a *API) Write(ctx context.Context, requests ...Request) []Result {
 	results := make([]Result, len(requests))
 	attempts := make([]attempt, len(requests))
 	open := make([]*attempt, len(requests))
 	for i := range requests {
-		attempts[i] = attempt{api: a, ctx: ctx, Request: &requests[i], result: &results[i]}
+		attempts[i] = attempt{api: a, ctx: ctx, Request: &requests[i], result: &results[i], batched: len(requests) > 1}
 		open[i] = &attempts[i]
 	}
+	var apart errgroup.Group
+	apart.SetLimit(maxWritesApart)
 	for len(open) > 0 {
-		open = a.try(ctx, open)
+		var leaving []*attempt
+		open, leaving = a.try(ctx, open)
+		for _, w := range leaving {
+			apart.Go(func() error {
+				*w.result = a.Write(ctx, *w.Request)[0]
+				return nil
+			})
+		}
 	}
+	_ = apart.Wait() // the errors are in the results
 	return results
 }
 
-// try returns the attempts that lost a race, to be made again on the newer state.
-func (a *API) try(ctx context.Context, attempts []*attempt) (lost []*attempt) {
+const maxWritesApart = 64
+
+// try returns the attempts that lost a race, to be made again on the newer state, and those
+// that must leave the batch.
+func (a *API) try(ctx context.Context, attempts []*attempt) (lost, leaving []*attempt) {
 	commits := make([]store.Commit, 0, len(attempts))
 	committing := attempts[:0]
 	for _, w := range attempts {
-		if err := w.prepare(); err != nil || w.commit == nil || w.DryRun {
-			if w.conclude(err) {
-				lost = append(lost, w)
-			}
-			continue
+		switch err := w.prepare(); {
+		case errors.Is(err, errMustLeave):
+			leaving = append(leaving, w)
+		case err == nil && w.commit != nil && !w.DryRun:
+			w.commit.Requires = w.relied
+			commits, committing = append(commits, *w.commit), append(committing, w)
+		case w.conclude(err):
+			lost = append(lost, w)
 		}
-		w.commit.Requires = w.relied
-		commits, committing = append(commits, *w.commit), append(committing, w)
 	}
 	for i, outcome := range a.store.Commit(ctx, commits...) {
 		w := committing[i]
 		if outcome.Object != nil {
-			w.result.Object = outcome.Object
+			w.result.Object, outcome.Err = shown(ctx, w.Kind, outcome.Object)
 		}
 		if w.conclude(outcome.Err) {
 			lost = append(lost, w)
 		}
 	}
-	return lost
+	return lost, leaving
 }
 
 // attempt is one pass of a request through the funnel, against one state of the store.
@@ -109,6 +124,10 @@ type attempt struct {
 	api    *API
 	ctx    context.Context
 	result *Result
+	// batched is set if other writes wait while this one is prepared.
+	batched bool
+
+	schema *typed.ParseableType
 
 	// commit stays nil if there is nothing to store.
 	commit *store.Commit
@@ -125,24 +144,47 @@ func (w *attempt) prepare() error {
 	if !w.served() {
 		return apierrors.NewMethodNotSupported(w.Kind.Resource(), string(w.Verb))
 	}
+	if err := w.learnSchema(); err != nil {
+		return err
+	}
+	if w.Kind.Transient {
+		return w.review()
+	}
 	if w.Verb == Create && w.Subresource == "" {
 		obj := object.Copy(w.Object)
 		w.Kind.Default(obj)
 		return w.create(obj, true)
 	}
 	current := w.table().Get(w.Key)
+	old, err := shown(w.ctx, w.Kind, current.Object())
 	switch {
+	case err != nil:
+		return err
 	case current == nil:
 		return w.createMissing()
 	case w.Verb == Delete:
-		return w.delete(current)
+		return w.delete(current, old)
 	case w.Subresource == bindingSubresource:
 		return w.bind(current)
 	case w.Subresource == scaleSubresource:
-		return w.scale(current)
+		return w.scale(current, old)
 	default:
-		return w.update(current)
+		return w.update(current, old)
 	}
+}
+
+// learnSchema readies an attempt on a custom kind.
+func (w *attempt) learnSchema() error {
+	custom := w.Kind.Custom
+	if custom == nil {
+		return nil
+	}
+	if err := w.MayCallOut(); err != nil && custom.CallsOut {
+		return err
+	}
+	schema, err := custom.MergeType()
+	w.schema = &schema
+	return err
 }
 
 func (w *attempt) served() bool {
@@ -184,21 +226,29 @@ func statusOf(err error) *apierrors.StatusError {
 }
 
 // put makes the attempt store obj in place of current, which is nil for a new object.
-func (w *attempt) put(obj object.Object, current *store.Record) {
+func (w *attempt) put(obj object.Object, current *store.Record) (err error) {
 	obj.GetObjectKind().SetGroupVersionKind(w.Kind.GroupVersionKind())
 	w.result.Object, w.result.Created = obj, current == nil
-	w.commit = &store.Commit{Resource: w.Kind.Resource(), Key: object.KeyOf(obj), Replaces: current, Object: obj}
+	if w.Kind.ToStored != nil {
+		if obj, err = w.Kind.ToStored(w.ctx, obj); err != nil {
+			return err
+		}
+		obj = object.Shallow(obj) // the store assigns to its fields
+		obj.GetObjectKind().SetGroupVersionKind(w.Kind.Storage().GroupVersionKind())
+	}
+	w.commit = &store.Commit{Resource: w.Kind.Collection(), Key: object.KeyOf(obj), Replaces: current, Object: obj}
+	return nil
 }
 
 // remove makes the attempt delete current, and answer with last.
 func (w *attempt) remove(last object.Object, current *store.Record) {
 	last.GetObjectKind().SetGroupVersionKind(w.Kind.GroupVersionKind())
 	w.result.Object, w.result.Removed = last, true
-	w.commit = &store.Commit{Resource: w.Kind.Resource(), Key: w.Key, Replaces: current}
+	w.commit = &store.Commit{Resource: w.Kind.Collection(), Key: w.Key, Replaces: current}
 	w.claims = append(w.claims, claimsOf(current.Object())...)
 }
 
-func (w *attempt) table() *store.Table { return w.api.store.Table(w.Kind.Resource()) }
+func (w *attempt) table() *store.Table { return w.api.store.Table(w.Kind.Collection()) }
 
 func (w *attempt) writer() ownership.Writer {
 	writer := ownership.Writer{
@@ -206,6 +256,10 @@ func (w *attempt) writer() ownership.Writer {
 		APIVersion:  w.Kind.GroupVersionKind().GroupVersion().String(),
 		Subresource: w.Subresource,
 		Time:        w.api.now(),
+		Custom:      w.schema,
+	}
+	if w.Kind.Custom != nil {
+		writer.ReplicasPath = w.Kind.Custom.ReplicasPath
 	}
 	if sub, found := w.Kind.Subresources[w.Subresource]; found {
 		writer.Ignores = sub.Ignores
@@ -216,45 +270,3 @@ func (w *attempt) writer() ownership.Writer {
 }
 
 var onlyStatus = []string{"status"}
-
-// Rely implements admission.Cluster.
-func (w *attempt) Rely(resource object.Resource, key object.Key) object.Object {
-	record := w.api.store.Table(resource).Get(key)
-	w.relied = append(w.relied, store.Requirement{Resource: resource, Key: key, Record: record})
-	return record.Object()
-}
-
-// Warn implements admission.Cluster.
-func (w *attempt) Warn(text string) { w.result.Warnings = append(w.result.Warnings, text) }
-
-func mutating(p admission.Plugin) func(context.Context, *admission.Request) error { return p.Mutate }
-
-func validating(p admission.Plugin) func(context.Context, *admission.Request) error {
-	return p.Validate
-}
-
-func (w *attempt) admit(phase func(admission.Plugin) func(context.Context, *admission.Request) error, obj, old object.Object) error {
-	request := &admission.Request{
-		User: w.User, Resource: w.Kind.Resource(), Subresource: w.Subresource, Key: w.Key,
-		Object: obj, Old: old, DryRun: w.DryRun, Cluster: w,
-	}
-	if old == nil {
-		request.Key = object.KeyOf(obj)
-	}
-	for _, plugin := range admission.Chain {
-		if check := phase(plugin); check != nil {
-			if err := check(w.ctx, request); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// admitAsIs runs both phases, for writes that have no rules of a kind between them.
-func (w *attempt) admitAsIs(obj, old object.Object) error {
-	if err := w.admit(mutating, obj, old); err != nil {
-		return err
-	}
-	return w.admit(validating, obj, old)
-}

@@ -16,7 +16,8 @@ type Reader interface {
 	Get(resource object.Resource, key object.Key) object.Object
 	// List returns objects in key order.
 	List(resource object.Resource, q object.Query) []object.Object
-	// Kinds lists the kinds that the cluster serves.
+	// Kinds lists the kind that each collection is stored as. It changes only together with
+	// a CustomResourceDefinition.
 	Kinds() []*kinds.Kind
 }
 

@@ -51,7 +51,7 @@ func (r Result) Unknown() bool {
 }
 
 func about(verb Verb, obj object.Object) Write {
-	return Write{Verb: verb, Resource: kinds.Of(obj).Resource(), Key: object.KeyOf(obj)}
+	return Write{Verb: verb, Resource: kinds.ResourceOf(obj), Key: object.KeyOf(obj)}
 }
 
 // Create creates obj.

@@ -83,6 +83,7 @@ type Cluster struct {
 func Start(ctx context.Context, config Config) (*Cluster, error) {
 	opened, err := api.Open(ctx, api.Config{
 		Backend: config.Backend, Now: config.Loop.Now, Random: config.Loop, ServiceRange: ServiceRange,
+		Simulated: []netip.Prefix{simNodeRange, simPodRange},
 	})
 	if err != nil {
 		config.Loop.Close()
@@ -102,6 +103,9 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 	}
 
 	// Field managers keep upstream's names, which users' tools look for.
+	for _, each := range controller.OfTheServer() {
+		c.Run(each.Name, &auth.User{Name: "system:apiserver", Groups: []string{auth.GroupMasters}}, "kube-apiserver", each.Component)
+	}
 	if c.Enabled(Controllers) {
 		for _, each := range controller.All(controller.Config{RootCA: config.Authority.Certificate}) {
 			c.Run(each.Name, auth.Controller(each.Name), "kube-controller-manager", each.Component)

@@ -38,3 +38,8 @@ func All(config Config) []Controller {
 		{"event-ttl-controller", eventttl.Run},
 	}
 }
+
+// OfTheServer returns the controllers that are part of the API itself, and so always run.
+func OfTheServer() []Controller {
+	return []Controller{}
+}

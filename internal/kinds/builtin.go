@@ -3,18 +3,21 @@ package kinds
 import (
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/proa-project/proa/internal/object"
 )
 
-// Builtin lists the kinds that every cluster has.
-var Builtin = []*Kind{
+// Builtin lists the kinds that every cluster has. Discovery shows the groups in this order,
+// and prefers the first version of each.
+var Builtin = slices.Concat([]*Kind{
 	ConfigMap, Event, Namespace, Node, Pod, RangeAllocation, Secret, Service, ServiceAccount,
 	Deployment, ReplicaSet,
+	IPAddress,
+	CustomResourceDefinition,
 	Lease,
 	EndpointSlice,
-	IPAddress,
-}
+}, admissionKinds, serverKinds)
 
 var byType = func() map[reflect.Type]*Kind {
 	index := map[reflect.Type]*Kind{}
@@ -32,4 +35,12 @@ func Of(obj object.Object) *Kind {
 		panic(fmt.Sprintf("%T is not a built-in kind", obj))
 	}
 	return kind
+}
+
+// ResourceOf returns the resource that obj belongs to, built in or custom.
+func ResourceOf(obj object.Object) object.Resource {
+	if custom, is := obj.(*object.Custom); is {
+		return custom.Resource
+	}
+	return Of(obj).Resource()
 }

@@ -52,6 +52,9 @@ func define[S any, T pointerTo[S]](info Info, typed Rules[T]) *Kind {
 		}
 		kind.SetReplicas = func(obj object.Object, replicas int32) { typed.SetReplicas(obj.(T), replicas) }
 	}
+	if typed.PrepareDelete != nil {
+		kind.PrepareDelete = func(obj object.Object, now time.Time) { typed.PrepareDelete(obj.(T), now) }
+	}
 	if typed.GracePeriod != nil {
 		kind.GracePeriod = func(obj object.Object, requested *int64) int64 { return typed.GracePeriod(obj.(T), requested) }
 	}

@@ -3,7 +3,13 @@
 package kinds
 
 import (
+	"cmp"
+	"context"
+	"strings"
 	"time"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"sigs.k8s.io/structured-merge-diff/v6/typed"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,6 +32,10 @@ type Info struct {
 	KeepEncoded bool
 	// Internal kinds are stored but never served.
 	Internal bool
+	// Transient kinds, such as reviews, are answered but never stored. Their only verb is create.
+	Transient bool
+	// ReadOnly kinds are written by the server alone.
+	ReadOnly bool
 	// CreateOnUpdate lets a PUT create the object.
 	CreateOnUpdate bool
 	// NeedsResourceVersion refuses an update that does not name the version it replaces.
@@ -68,6 +78,9 @@ type Rules[T object.Object] struct {
 	// Scale and SetReplicas, when set, serve the scale subresource.
 	Scale       func(obj T) (autoscalingv1.ScaleSpec, autoscalingv1.ScaleStatus)
 	SetReplicas func(obj T, replicas int32)
+	// PrepareDelete, when set, marks an object at its first delete, and may add a finalizer.
+	// obj is a shallow copy of the stored object: assign to its fields, and edit nothing in them.
+	PrepareDelete func(obj T, now time.Time)
 	// GracePeriod, when set, says for how many seconds a deleted object lingers.
 	GracePeriod func(obj T, requested *int64) int64
 
@@ -87,12 +100,62 @@ type Subresource[T object.Object] struct {
 	Ignores []string
 }
 
-// Kind is a kind with its Go type erased. Of its rules only Scale, SetReplicas and
-// GracePeriod may be nil.
+// Kind is a kind with its Go type erased. Of its rules only Scale, SetReplicas,
+// PrepareDelete and GracePeriod may be nil.
 type Kind struct {
 	Info
 	Rules[object.Object]
 
 	// New returns an empty object.
 	New func() object.Object
+
+	// Stored, if set, is another version of this kind, in which its objects are stored.
+	Stored *Kind
+	// FromStored, if set, shows stored objects in this version. It changes none of them, and
+	// what it returns may share parts with them. It takes any version that was ever stored.
+	FromStored func(ctx context.Context, stored []object.Object) ([]object.Object, error)
+	// ToStored, if set, turns an object of this version into the one to store, likewise.
+	ToStored func(ctx context.Context, obj object.Object) (object.Object, error)
+
+	// Custom is set if a CustomResourceDefinition defines the kind.
+	Custom *Custom
+}
+
+// Custom is what only a custom kind has. Its objects are of type *object.Custom.
+type Custom struct {
+	// Definition is the version of it that the kind was made from.
+	Definition *apiextensionsv1.CustomResourceDefinition
+	// Deprecation, if set, is a warning for each request to this version.
+	Deprecation string
+	// ReplicasPath is where the scale subresource writes, as in ".spec.replicas".
+	ReplicasPath string
+	// CallsOut is set if conversion is by webhook.
+	CallsOut bool
+	// Prune drops from a freshly decoded object the fields that its schema lacks, and
+	// returns an `unknown field` error for each.
+	Prune func(obj object.Object) (lapses []error, err error)
+	// MergeType returns the schema by which fields are owned and applied.
+	MergeType func() (typed.ParseableType, error)
+}
+
+// Storage returns the version of the kind in which its objects are stored.
+func (k *Kind) Storage() *Kind { return cmp.Or(k.Stored, k) }
+
+// Collection returns the resource whose table holds the kind's objects.
+func (k *Kind) Collection() object.Resource { return k.Storage().Resource() }
+
+// Singular returns the resource's name for one object.
+func (k *Kind) Singular() string {
+	if k.Custom != nil {
+		return k.Custom.Definition.Status.AcceptedNames.Singular
+	}
+	return strings.ToLower(k.Kind)
+}
+
+// ListKind returns the kind of a list of the kind's objects.
+func (k *Kind) ListKind() string {
+	if k.Custom != nil {
+		return k.Custom.Definition.Status.AcceptedNames.ListKind
+	}
+	return k.Kind + "List"
 }

@@ -19,7 +19,8 @@ var Namespace = define(Info{
 	Version: "v1", Kind: "Namespace", Plural: "namespaces", ShortNames: []string{"ns"},
 	ReturnsDeleted: true, NoDeleteCollection: true,
 }, Rules[*corev1.Namespace]{
-	Default: defaultNamespace,
+	PrepareDelete: func(ns *corev1.Namespace, _ time.Time) { ns.Status.Phase = corev1.NamespaceTerminating },
+	Default:       defaultNamespace,
 	PrepareCreate: func(ns *corev1.Namespace, _ time.Time) {
 		ns.Status = corev1.NamespaceStatus{}
 		defaultNamespace(ns) // a generated name was not known before

@@ -177,7 +177,9 @@ func TestARestartDropsTimers(t *testing.T) {
 
 func TestEventsAreCountedCombinedAndLimited(t *testing.T) {
 	r := newRig(t, 1)
-	about := func(name string) *corev1.Pod { return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}} }
+	about := func(name string) *corev1.Pod {
+		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}}
+	}
 	r.decideOnce(func(env *loop.Env) loop.Plan {
 		for i := range 100 {
 			env.Record(loop.Normal(about("flood"), "Made", "number %d", i))

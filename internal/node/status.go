@@ -45,7 +45,9 @@ func (a *agent) decideStatus(uid types.UID) loop.Plan {
 	return loop.Plan{}
 }
 
-func finished(phase corev1.PodPhase) bool { return phase == corev1.PodSucceeded || phase == corev1.PodFailed }
+func finished(phase corev1.PodPhase) bool {
+	return phase == corev1.PodSucceeded || phase == corev1.PodFailed
+}
 
 // stamp has the precision that the API keeps, so that an unchanged status compares equal.
 func stamp(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Second)) }

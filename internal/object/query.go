@@ -28,10 +28,11 @@ func (q Query) MatchesKey(key Key) bool {
 }
 
 // Widenings lists the queries of subscriptions that would hold all that q selects.
-func (q Query) Widenings() [5]Query {
+func (q Query) Widenings() [6]Query {
 	return [...]Query{
 		{},
 		{Namespace: q.Namespace},
+		{Name: q.Name},
 		{Namespace: q.Namespace, Name: q.Name},
 		{Index: q.Index, Value: q.Value},
 		{Namespace: q.Namespace, Index: q.Index, Value: q.Value},

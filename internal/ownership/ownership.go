@@ -10,6 +10,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/structured-merge-diff/v6/typed"
 
 	"github.com/proa-project/proa/internal/object"
 )
@@ -23,6 +24,10 @@ type Writer struct {
 	// name fields of metadata, as in "metadata.labels".
 	Ignores []string
 	Time    time.Time
+	// Custom is the schema of an *object.Custom, and nil for a built-in kind.
+	Custom *typed.ParseableType
+	// ReplicasPath is where a custom kind's scale subresource writes, as in ".spec.replicas".
+	ReplicasPath string
 }
 
 func (w Writer) identity(operation metav1.ManagedFieldsOperationType) identity {

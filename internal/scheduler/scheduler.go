@@ -18,6 +18,7 @@ import (
 
 const (
 	podsPerBatch = 256
+	slowBatch    = 250 * time.Millisecond
 
 	firstRest   = time.Second
 	longestRest = 10 * time.Second
@@ -31,8 +32,13 @@ type scheduler struct {
 	// placed holds the Pods that are bound, or whose binding is in flight.
 	placed map[types.UID]*placement
 
-	// batches has one key, so that one batch is in flight while the next gathers.
-	batches *loop.Queue[struct{}]
+	// batches numbers its keys. One batch is in flight while the next gathers, unless it
+	// takes so long, as behind a slow webhook, that the next goes ahead without it.
+	batches  *loop.Queue[int]
+	batch    int
+	patience *loop.Queue[struct{}]
+	// sentAt is when the current key last sent a batch.
+	sentAt time.Time
 	// setbacks looks after each Pod that found no node, or whose binding failed.
 	setbacks *loop.Queue[types.UID]
 }
@@ -52,6 +58,7 @@ func Run(env *loop.Env) {
 		placed:  map[types.UID]*placement{},
 	}
 	s.batches, s.setbacks = loop.NewQueue(env, s.decideBatch), loop.NewQueue(env, s.decideSetback)
+	s.patience = loop.NewQueue(env, s.decidePatience)
 	loop.Watch(env, client.Scope{}, func(old, n *corev1.Node) {
 		if s.fleet.setNode(loop.Latest(old, n).Name, n) {
 			// Even a change that helps no Pod changes what each is told.
@@ -67,8 +74,21 @@ func Run(env *loop.Env) {
 
 func (s *scheduler) stir() {
 	if s.backlog.active.Len() > 0 {
-		s.batches.Add(struct{}{})
+		s.batches.Add(s.batch)
+		s.patience.Add(struct{}{})
 	}
+}
+
+func (s *scheduler) decidePatience(struct{}) loop.Plan {
+	if s.sentAt.IsZero() || s.backlog.active.Len() == 0 {
+		return loop.Plan{}
+	}
+	if due := s.sentAt.Add(slowBatch); s.env.Now().Before(due) {
+		return loop.Plan{WakeAt: due}
+	}
+	s.batch, s.sentAt = s.batch+1, time.Time{}
+	s.batches.Add(s.batch)
+	return loop.Plan{}
 }
 
 func (s *scheduler) podChanged(old, pod *corev1.Pod) {
@@ -131,7 +151,10 @@ func (s *scheduler) unplace(uid types.UID) {
 	}
 }
 
-func (s *scheduler) decideBatch(struct{}) loop.Plan {
+func (s *scheduler) decideBatch(batch int) loop.Plan {
+	if batch != s.batch {
+		return loop.Plan{}
+	}
 	var bindings []loop.Step
 	for range podsPerBatch {
 		p, found := s.backlog.active.DeleteMin()
@@ -145,6 +168,9 @@ func (s *scheduler) decideBatch(struct{}) loop.Plan {
 		} else {
 			s.park(p, diagnosis)
 		}
+	}
+	if s.sentAt = (time.Time{}); len(bindings) > 0 {
+		s.sentAt = s.env.Now()
 	}
 	s.stir()
 	return loop.Do(bindings...)

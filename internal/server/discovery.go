@@ -42,6 +42,8 @@ var (
 func verbsOf(kind *kinds.Kind, subresource string) (verbSet, bool) {
 	_, declared := kind.Subresources[subresource]
 	switch {
+	case kind.Transient:
+		return verbSet{"create"}, subresource == ""
 	case subresource == "" && kind.NoDeleteCollection:
 		return oneByOneVerbs, true
 	case subresource == "":
@@ -123,7 +125,7 @@ func resourceList(gv schema.GroupVersion, members []*kinds.Kind) *metav1.APIReso
 	for _, kind := range members {
 		verbs, _ := verbsOf(kind, "")
 		list.APIResources = append(list.APIResources, metav1.APIResource{
-			Name: kind.Plural, SingularName: strings.ToLower(kind.Kind), Namespaced: kind.Namespaced, Kind: kind.Kind,
+			Name: kind.Plural, SingularName: kind.Singular(), Namespaced: kind.Namespaced, Kind: kind.Kind,
 			Verbs: metav1.Verbs(verbs), ShortNames: kind.ShortNames, Categories: kind.Categories,
 		})
 		for _, name := range subresourcesOf(kind) {
@@ -144,7 +146,7 @@ func aggregatedGroup(gv schema.GroupVersion, members []*kinds.Kind) discoveryv2.
 	for _, kind := range members {
 		verbs, _ := verbsOf(kind, "")
 		resource := discoveryv2.APIResourceDiscovery{
-			Resource: kind.Plural, SingularResource: strings.ToLower(kind.Kind), Scope: discoveryv2.ScopeCluster,
+			Resource: kind.Plural, SingularResource: kind.Singular(), Scope: discoveryv2.ScopeCluster,
 			ResponseKind: new(metav1.GroupVersionKind(kind.GroupVersionKind())),
 			Verbs:        verbs, ShortNames: kind.ShortNames, Categories: kind.Categories,
 		}
@@ -170,7 +172,7 @@ func (c *call) serveDocument() error {
 		_, _ = c.w.Write([]byte("ok")) // a client that has gone cannot be told
 		return nil
 	}
-	doc, found := c.discovery()[path]
+	doc, found := c.describe().discovery()[path]
 	if !found {
 		return errNoRoute
 	}

@@ -34,7 +34,7 @@ func (c *call) negotiate() error {
 	case accept == "":
 		c.as.format = wire.JSON
 		return nil
-	case strings.HasPrefix(accept, string(wire.Protobuf)+","): // client-go's, so worth not parsing
+	case strings.HasPrefix(accept, string(wire.Protobuf)+",") && c.kind.Custom == nil: // client-go's, so worth not parsing
 		c.as.format = wire.Protobuf
 		return nil
 	}
@@ -70,8 +70,13 @@ func (c *call) offers(as representation) bool {
 	case as.form == asMetadataList:
 		return lists
 	default:
-		return as.form == ""
+		return as.form == "" && c.carries(as.format)
 	}
+}
+
+// carries reports whether the endpoint's own objects have a format.
+func (c *call) carries(format wire.Format) bool {
+	return known(format) && (format != wire.Protobuf || c.kind.Custom == nil || c.Subresource == "scale")
 }
 
 func known(format wire.Format) bool {
@@ -91,7 +96,7 @@ func (c *call) bodyFormat() (wire.Format, error) {
 	if c.r.Header.Get("Content-Type") == "" {
 		return wire.JSON, nil
 	}
-	if format := wire.Format(c.mediaType()); known(format) {
+	if format := wire.Format(c.mediaType()); c.carries(format) || known(format) && c.Verb != "create" && c.Verb != "update" {
 		return format, nil
 	}
 	return "", unsupportedBody(formatNames)

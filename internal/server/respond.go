@@ -75,12 +75,12 @@ func (c *call) sendPage(page *api.Page) error {
 		return c.send(http.StatusOK, table)
 	}
 	list := &wire.List{Kind: c.kind.GroupVersionKind(), Meta: page.Meta, Items: make([]runtime.Object, len(page.Items))}
-	list.Kind.Kind += "List"
+	list.Kind.Kind, list.TypedItems = c.kind.ListKind(), c.kind.Custom != nil
 	if c.as.form == asMetadataList {
 		list.Kind, list.TypedItems = metav1.SchemeGroupVersion.WithKind(asMetadataList), true
 	}
 	for i, obj := range page.Items {
-		if list.Items[i] = obj; list.TypedItems {
+		if list.Items[i] = obj; c.as.form == asMetadataList {
 			list.Items[i] = metadataOf(obj)
 		}
 	}

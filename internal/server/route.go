@@ -92,9 +92,12 @@ func (c *call) flag(name string) bool {
 }
 
 func (c *call) serveResource() error {
-	c.kind = c.API.Kind(c.Resource)
-	if c.kind == nil || c.kind.Internal || c.kind.Version != c.version || c.overlong {
+	c.kind = c.API.Catalog().At(c.Resource.WithVersion(c.version))
+	if c.kind == nil || c.overlong {
 		return errNoRoute
+	}
+	if c.kind.Custom != nil && c.kind.Custom.Deprecation != "" {
+		c.warn([]string{c.kind.Custom.Deprecation})
 	}
 	everywhere := c.kind.Namespaced && c.Key.Namespace == ""
 	if !c.kind.Namespaced && c.Key.Namespace != "" || everywhere && c.Key.Name != "" {

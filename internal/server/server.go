@@ -18,6 +18,7 @@ import (
 
 	"github.com/proa-project/proa/internal/api"
 	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/server/openapi"
 	"github.com/proa-project/proa/internal/version"
 )
@@ -39,8 +40,7 @@ type Config struct {
 type Server struct {
 	Config
 	http      *http.Server
-	discovery func() map[string]document
-	openAPI   http.Handler
+	described atomic.Pointer[description]
 
 	stop context.CancelFunc
 	// requests is held for reading by each request, so that Close can wait for them all.
@@ -56,8 +56,7 @@ func New(config Config) (*Server, error) {
 		return nil, err
 	}
 	base, stop := context.WithCancel(context.Background())
-	s := &Server{Config: config, stop: stop, openAPI: openapi.Handler(config.API.Kinds(), version.Kubernetes)}
-	s.discovery = sync.OnceValue(func() map[string]document { return discover(config.API.Kinds()) })
+	s := &Server{Config: config, stop: stop}
 	s.http = &http.Server{
 		Handler: http.HandlerFunc(s.serve),
 		TLSConfig: &tls.Config{
@@ -130,10 +129,31 @@ func (c *call) handle() error {
 		return c.serveResource()
 	}
 	if strings.HasPrefix(c.Path, "/openapi/") {
-		c.openAPI.ServeHTTP(c.w, c.r)
+		c.describe().openAPI().ServeHTTP(c.w, c.r)
 		return nil
 	}
 	return c.serveDocument()
+}
+
+// description is what the server says about one catalog. Its parts are made on first use.
+type description struct {
+	catalog   *kinds.Catalog
+	discovery func() map[string]document
+	openAPI   func() http.Handler
+}
+
+func (s *Server) describe() *description {
+	catalog := s.API.Catalog()
+	if known := s.described.Load(); known != nil && known.catalog == catalog {
+		return known
+	}
+	fresh := &description{
+		catalog:   catalog,
+		discovery: sync.OnceValue(func() map[string]document { return discover(catalog.Served) }),
+		openAPI:   sync.OnceValue(func() http.Handler { return openapi.Handler(catalog.Served, version.Kubernetes) }),
+	}
+	s.described.Store(fresh)
+	return fresh
 }
 
 var errUnauthorized = apierrors.NewUnauthorized("Unauthorized")

@@ -1,6 +1,8 @@
 package server
 
 import (
+	"errors"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"sync"
@@ -11,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/proa-project/proa/internal/api"
+	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/wire"
 )
 
@@ -78,8 +81,10 @@ func (s *eventStream) follow(watcher *api.Watcher, duration time.Duration, bookm
 			due = true
 		case <-watcher.Ready:
 		}
-		events, kept := watcher.Take(due && bookmarks)
-		open = s.write(events) && kept && open
+		events, err := watcher.Take(s.r.Context(), due && bookmarks)
+		if open = s.write(events) && err == nil && open; err != nil && !errors.Is(err, io.EOF) {
+			s.fail(err)
+		}
 	}
 }
 
@@ -108,6 +113,7 @@ func (s *eventStream) write(events []api.Event) bool {
 }
 
 type frameKey struct {
+	kind      *kinds.Kind
 	as        representation
 	eventType watch.EventType
 }
@@ -118,7 +124,7 @@ func (s *eventStream) frame(event api.Event) ([]byte, error) {
 	if event.Memo == nil || s.as.form == asTable {
 		return s.encode(event)
 	}
-	key := frameKey{s.as, event.Type}
+	key := frameKey{s.kind, s.as, event.Type}
 	once, found := event.Memo.Load(key)
 	if !found {
 		encoder := *s // another watcher may be the one to call it

@@ -149,8 +149,12 @@ func (c *call) readDelete(request *api.Request, body []byte) error {
 
 func (c *call) readPatch(request *api.Request, body []byte) error {
 	mediaType := c.mediaType()
-	if !slices.Contains(patchTypes, mediaType) {
-		return unsupportedBody(strings.Join(patchTypes, ", "))
+	accepted := patchTypes
+	if c.kind.Custom != nil {
+		accepted = accepted[:len(accepted)-1] // a strategic merge needs a Go type
+	}
+	if !slices.Contains(accepted, mediaType) {
+		return unsupportedBody(strings.Join(accepted, ", "))
 	}
 	request.Patch, request.PatchType, request.Force = body, types.PatchType(mediaType), c.flag("force")
 	options := metav1.PatchOptions{DryRun: c.query["dryRun"], FieldManager: request.Manager, FieldValidation: request.FieldValidation}
@@ -171,7 +175,7 @@ func (c *call) readObject(request *api.Request, body []byte) error {
 	}
 
 	obj, wanted := c.emptyBody()
-	lapses, err := format.Decode(body, obj)
+	lapses, err := api.Decode(c.kind, format, body, obj)
 	if len(bytes.TrimSpace(body)) == 0 {
 		err = &wire.SyntaxError{Cause: errors.New("the request has no body")}
 	}
@@ -183,6 +187,9 @@ func (c *call) readObject(request *api.Request, body []byte) error {
 		warnings, err = api.JudgeLapses(request.FieldValidation, lapses)
 	}
 	sent := obj.GetObjectKind().GroupVersionKind()
+	if _, custom := obj.(*object.Custom); custom && err == nil && (sent.Kind == "" || sent.Version == "") {
+		return apierrors.NewBadRequest("the object provided is unrecognized (must be of type " + wanted.Kind + "): Object 'Kind' or 'apiVersion' is missing")
+	}
 	if sent.Version == "" {
 		sent.Group, sent.Version = wanted.Group, wanted.Version
 	}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -20,55 +19,30 @@ const MaxObjectBytes = 3 << 19
 // ErrTooLarge means that an object exceeds MaxObjectBytes.
 var ErrTooLarge = errors.New("request is too large")
 
-const keyRoot = "/registry/"
-
-// Collection says how the objects of one resource are stored.
-type Collection struct {
-	Resource object.Resource
-	// Name follows "/registry/" in keys. It has one or two path segments.
-	Name  string
-	Codec Codec
-	// KeepEncoded trades the cost of each read for memory.
-	KeepEncoded bool
-}
-
-type collection struct {
-	Collection
-	table    *Table
-	siblings siblings
-}
-
-func (c *collection) path(key object.Key) string {
-	if key.Namespace == "" {
-		return keyRoot + c.Name + "/" + key.Name
-	}
-	return keyRoot + c.Name + "/" + key.Namespace + "/" + key.Name
-}
-
 // Store is safe for concurrent use.
 type Store struct {
-	backend    Backend
-	byResource map[object.Resource]*collection
-	byName     map[string]*collection
-	revision   atomic.Int64
+	backend     Backend
+	collections *collections
+	revision    atomic.Int64
 }
 
-// Open loads the collections from a backend and follows it. now ages the watch history.
-func Open(backend Backend, collections []Collection, now func() time.Time) (*Store, error) {
-	s := &Store{backend: backend, byResource: map[object.Resource]*collection{}, byName: map[string]*collection{}}
-	for _, described := range collections {
-		c := &collection{Collection: described, table: NewTable()}
-		s.byResource[c.Resource], s.byName[c.Name] = c, c
-	}
+// Config describes what a store holds.
+type Config struct {
+	Collections []Collection
+	// Custom returns the codec of any other resource, whose keys are /registry/GROUP/PLURAL/...
+	Custom func(object.Resource) Codec
+	// Now ages the watch history.
+	Now func() time.Time
+}
+
+// Open loads a backend's objects and follows it.
+func Open(backend Backend, config Config) (*Store, error) {
+	s := &Store{backend: backend, collections: newCollections(config)}
 	revision, err := backend.Follow(mirror{s})
 	if err != nil {
 		return nil, err
 	}
-	for _, c := range s.byName {
-		c.table.mu.Lock()
-		c.table.history = history{now: now, floor: max(revision, c.table.revision)}
-		c.table.mu.Unlock()
-	}
+	s.collections.beginHistory(revision)
 	s.revision.CompareAndSwap(0, revision)
 	return s, nil
 }
@@ -76,8 +50,8 @@ func Open(backend Backend, collections []Collection, now func() time.Time) (*Sto
 // Close closes the backend.
 func (s *Store) Close() error { return s.backend.Close() }
 
-// Table returns the table of a resource that the store was opened with.
-func (s *Store) Table(resource object.Resource) *Table { return s.byResource[resource].table }
+// Table returns the table of a resource.
+func (s *Store) Table(resource object.Resource) *Table { return s.collections.of(resource).table }
 
 // Revision returns a revision up to which every table has seen every commit.
 func (s *Store) Revision() int64 { return s.revision.Load() }
@@ -118,10 +92,10 @@ func (s *Store) Commit(ctx context.Context, commits ...Commit) []Result {
 	txns := make([]Txn, 0, len(commits))
 	positions := make([]int, 0, len(commits))
 	for i, commit := range commits {
-		c := s.byResource[commit.Resource]
+		c := s.collections.of(commit.Resource)
 		txn := Txn{Guard: Guard{c.path(commit.Key), revisionOf(commit.Replaces)}}
 		for _, required := range commit.Requires {
-			txn.Guards = append(txn.Guards, Guard{s.byResource[required.Resource].path(required.Key), revisionOf(required.Record)})
+			txn.Guards = append(txn.Guards, Guard{s.collections.of(required.Resource).path(required.Key), revisionOf(required.Record)})
 		}
 		if commit.Object != nil {
 			if old := commit.Replaces.Object(); c.settle(commit.Object, old) {
@@ -166,25 +140,8 @@ func (c *collection) encode(obj object.Object) ([]byte, error) {
 // mirror keeps the backend's side of the store out of its exported methods.
 type mirror struct{ *Store }
 
-// locate returns a nil collection for a key that this store does not hold.
-func (m mirror) locate(path string) (*collection, object.Key) {
-	rest := strings.TrimPrefix(path, keyRoot)
-	for end := range len(rest) {
-		if rest[end] != '/' {
-			continue
-		}
-		if c := m.byName[rest[:end]]; c != nil {
-			if namespace, name, namespaced := strings.Cut(rest[end+1:], "/"); namespaced {
-				return c, object.Key{Namespace: namespace, Name: name}
-			}
-			return c, object.Key{Name: rest[end+1:]}
-		}
-	}
-	return nil, object.Key{}
-}
-
 func (m mirror) Revision(path string) int64 {
-	c, key := m.locate(path)
+	c, key := m.collections.locate(path)
 	if c == nil {
 		return 0
 	}
@@ -198,7 +155,7 @@ func (m mirror) Apply(entry Entry) error {
 }
 
 func (m mirror) Load(entry Entry) error {
-	c, key := m.locate(entry.Key)
+	c, key := m.collections.locate(entry.Key)
 	if c == nil {
 		return nil
 	}

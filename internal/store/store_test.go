@@ -46,8 +46,10 @@ type harness struct {
 func open(t rapid.TB, backend store.Backend, keepEncoded bool) *harness {
 	h := &harness{}
 	var err error
-	h.Store, err = store.Open(backend, []store.Collection{{Resource: pods, Name: "pods", Codec: podCodec{}, KeepEncoded: keepEncoded}},
-		func() time.Time { return h.now })
+	h.Store, err = store.Open(backend, store.Config{
+		Collections: []store.Collection{{Resource: pods, Name: "pods", Codec: podCodec{}, KeepEncoded: keepEncoded}},
+		Now:         func() time.Time { return h.now },
+	})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	strictjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 // Format is a media type that objects can be sent in.
@@ -43,7 +45,12 @@ func (f Format) Decode(data []byte, into runtime.Object) (lapses []error, err er
 		}
 	case JSON:
 	}
-	more, err := strictjson.UnmarshalStrict(data, into)
+	var more []error
+	if custom, is := into.(*object.Custom); is {
+		more, err = custom.UnmarshalStrict(data)
+	} else {
+		more, err = strictjson.UnmarshalStrict(data, into)
+	}
 	if malformed, _ := strictjson.SyntaxErrorOffset(err); malformed {
 		return nil, &SyntaxError{fmt.Errorf("json parse error: %w", err)}
 	}

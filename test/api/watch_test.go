@@ -120,7 +120,7 @@ func TestASlowWatcherIsDroppedAndHoldsNobodyUp(t *testing.T) {
 		big.Data = map[string]string{"k": strings.Repeat("x", 1e6+i)}
 		must(s.CoreV1().ConfigMaps("default").Update(t.Context(), big, metav1.UpdateOptions{}))
 	}
-	if _, kept := watcher.Take(false); kept {
+	if _, err := watcher.Take(t.Context(), false); err == nil {
 		t.Error("a watcher 140 MB behind was kept")
 	}
 }

@@ -23,7 +23,9 @@ import (
 // in its data directory.
 func survey(t *testing.T) []string {
 	var found []string
-	note := func(kind string, what ...any) { found = append(found, kind+" "+strings.TrimSpace(fmt.Sprintln(what...))) }
+	note := func(kind string, what ...any) {
+		found = append(found, kind+" "+strings.TrimSpace(fmt.Sprintln(what...)))
+	}
 	for _, path := range must(filepath.Glob("/proc/[0-9]*/cmdline")) {
 		if command, _ := os.ReadFile(path); len(command) > 0 {
 			note("process", path, strings.ReplaceAll(string(command), "\x00", " "))

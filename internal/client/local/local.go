@@ -46,23 +46,18 @@ func (c *Client) Confine(trespass func(error)) {
 }
 
 // Kinds implements client.Reader.
-func (c *Client) Kinds() []*kinds.Kind { return c.api.Kinds() }
+func (c *Client) Kinds() []*kinds.Kind { return c.api.Catalog().Stored }
 
 // Get implements client.Reader.
 func (c *Client) Get(resource object.Resource, key object.Key) object.Object {
 	c.check(resource, object.Query{Namespace: key.Namespace, Name: key.Name})
-	return c.api.View(resource).Get(key).Object()
+	return c.api.Reader().Get(resource, key)
 }
 
 // List implements client.Reader.
 func (c *Client) List(resource object.Resource, q object.Query) []object.Object {
 	c.check(resource, q)
-	records := c.api.View(resource).List(q)
-	objects := make([]object.Object, len(records))
-	for i, record := range records {
-		objects[i] = record.Object()
-	}
-	return objects
+	return c.api.Reader().List(resource, q)
 }
 
 func (c *Client) check(resource object.Resource, q object.Query) {
@@ -75,9 +70,6 @@ func (c *Client) check(resource object.Resource, q object.Query) {
 		if c.scopes[subscription{resource, wider}] > 0 {
 			return
 		}
-	}
-	if c.scopes[subscription{resource, object.Query{Name: q.Name}}] > 0 {
-		return // one name, in every namespace
 	}
 	c.trespass(fmt.Errorf("%s read %s (%+v) outside its subscriptions", c.user.Name, resource, q))
 }
@@ -109,8 +101,9 @@ func (c *Client) Write(ctx context.Context, writes ...client.Write) []client.Res
 	results := make([]client.Result, len(writes))
 	requests := make([]api.Request, 0, len(writes))
 	positions := make([]int, 0, len(writes))
+	catalog := c.api.Catalog()
 	for i, w := range writes {
-		kind := c.api.Kind(w.Resource)
+		kind := catalog.StoredAs(w.Resource)
 		if kind == nil {
 			results[i].Err = apierrors.NewNotFound(w.Resource, w.Key.Name)
 			continue

@@ -71,7 +71,7 @@ func New(config *rest.Config, manager string) (*Client, error) {
 	}
 
 	for _, kind := range kinds.Builtin {
-		if !kind.Internal {
+		if !kind.Internal && !kind.Transient && kind.Stored == nil {
 			c.kinds = append(c.kinds, kind)
 			c.caches[kind.Resource()] = newCache(kind)
 		}

@@ -22,25 +22,31 @@ type item struct {
 }
 
 type collector struct {
-	env    *loop.Env
-	queue  *loop.Queue[item]
-	kinds  []*kinds.Kind
-	byName map[schema.GroupKind]*kinds.Kind
+	env     *loop.Env
+	queue   *loop.Queue[item]
+	kinds   []*kinds.Kind
+	byName  map[schema.GroupKind]*kinds.Kind
+	watches map[object.Resource]*loop.Subscription
+	// undecided holds the objects that have an owner of an unknown kind.
+	undecided map[item]bool
+	// retired remembers the kinds whose definition has gone, and with it all their objects.
+	retired map[schema.GroupKind]bool
 }
 
 // Run is the controller as a component.
 func Run(env *loop.Env) {
-	c := &collector{env: env, byName: map[schema.GroupKind]*kinds.Kind{}}
+	c := &collector{env: env, watches: map[object.Resource]*loop.Subscription{}, undecided: map[item]bool{}, retired: map[schema.GroupKind]bool{}}
 	c.queue = loop.NewQueue(env, c.decide)
-	for _, kind := range env.Kinds() {
-		if kind != kinds.Event {
-			c.kinds, c.byName[kind.GroupVersionKind().GroupKind()] = append(c.kinds, kind), kind
-			env.Watch(kind.Resource(), client.Scope{}, func(old, obj object.Object) { c.changed(kind, old, obj) })
-		}
-	}
+	c.followKinds()
 }
 
-func (c *collector) changed(kind *kinds.Kind, old, obj object.Object) {
+func (c *collector) changed(resource object.Resource, old, obj object.Object) {
+	if resource == kinds.CustomResourceDefinition.Resource() {
+		c.followKinds()
+	}
+	if obj == nil {
+		delete(c.undecided, item{resource, object.KeyOf(old)})
+	}
 	var before, after []metav1.OwnerReference
 	if old != nil {
 		before = old.GetOwnerReferences()
@@ -52,7 +58,7 @@ func (c *collector) changed(kind *kinds.Kind, old, obj object.Object) {
 		c.wakeDeletedOwners(old)
 		c.wakeDeletedOwners(obj)
 		if slices.ContainsFunc(after, func(ref metav1.OwnerReference) bool { return c.standing(obj, ref) != present }) {
-			c.queue.Add(item{kind.Resource(), object.KeyOf(obj)})
+			c.queue.Add(item{resource, object.KeyOf(obj)})
 		}
 	}
 	switch {
@@ -62,7 +68,7 @@ func (c *collector) changed(kind *kinds.Kind, old, obj object.Object) {
 		c.wakeDependents(obj)
 	}
 	if obj != nil && (awaits(obj, metav1.FinalizerDeleteDependents) || awaits(obj, metav1.FinalizerOrphanDependents)) {
-		c.queue.Add(item{kind.Resource(), object.KeyOf(obj)})
+		c.queue.Add(item{resource, object.KeyOf(obj)})
 	}
 }
 
@@ -114,6 +120,8 @@ func (c *collector) owner(dependent object.Object, ref metav1.OwnerReference) (*
 
 func (c *collector) standing(dependent object.Object, ref metav1.OwnerReference) standing {
 	switch kind, owner := c.owner(dependent, ref); {
+	case kind == nil && c.retired[schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()]:
+		return absent
 	case kind == nil || kind.Namespaced && dependent.GetNamespace() == "":
 		return unknown
 	case owner == nil:
@@ -125,6 +133,10 @@ func (c *collector) standing(dependent object.Object, ref metav1.OwnerReference)
 }
 
 func (c *collector) decide(it item) loop.Plan {
+	if c.watches[it.resource] == nil {
+		return loop.Plan{}
+	}
+	delete(c.undecided, it)
 	obj := c.env.Get(it.resource, it.key)
 	switch {
 	case obj == nil:
@@ -141,6 +153,9 @@ func (c *collector) decide(it item) loop.Plan {
 		if standings[i] = c.standing(obj, ref); standings[i] == absent || standings[i] == unknown {
 			c.warnIfElsewhere(obj, ref)
 		}
+	}
+	if slices.Contains(standings, unknown) {
+		c.undecided[it] = true
 	}
 	var dependents []object.Object
 	if slices.Contains(standings, waiting) {

@@ -19,7 +19,7 @@ func load(path string) error {
 		return err
 	}
 	defer func() { _ = backend.Close() }()
-	_, err = store.Open(backend, nil, time.Now)
+	_, err = store.Open(backend, store.Config{Now: time.Now})
 	return err
 }
 

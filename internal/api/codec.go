@@ -1,0 +1,51 @@
+package api
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+
+	"github.com/proa-project/proa/internal/kinds"
+	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/store"
+	"github.com/proa-project/proa/internal/wire"
+)
+
+func builtinCollections() (collections []store.Collection) {
+	for _, kind := range kinds.Builtin {
+		if kind.Stored == nil && !kind.Transient {
+			collections = append(collections, store.Collection{
+				Resource:    kind.Resource(),
+				Name:        cmp.Or(kind.StorageName, kind.Plural),
+				Codec:       protobufCodec{kind},
+				KeepEncoded: kind.KeepEncoded,
+			})
+		}
+	}
+	return collections
+}
+
+type protobufCodec struct{ kind *kinds.Kind }
+
+func (protobufCodec) Encode(obj object.Object) ([]byte, error) {
+	return wire.AppendProtobuf(make([]byte, 0, 64), obj)
+}
+
+func (c protobufCodec) Decode(data []byte) (object.Object, error) {
+	obj := c.kind.New()
+	return obj, wire.DecodeProtobuf(data, obj)
+}
+
+// customCodec needs no definition, so custom objects load whatever became of theirs.
+func customCodec(resource object.Resource) store.Codec {
+	return jsonCodec{object.Resource{Group: strings.Clone(resource.Group), Resource: strings.Clone(resource.Resource)}}
+}
+
+type jsonCodec struct{ resource object.Resource }
+
+func (jsonCodec) Encode(obj object.Object) ([]byte, error) { return json.Marshal(obj) }
+
+func (c jsonCodec) Decode(data []byte) (object.Object, error) {
+	obj := &object.Custom{Resource: c.resource}
+	return obj, obj.UnmarshalJSON(data)
+}

@@ -1,0 +1,3 @@
+package kinds
+
+var serverKinds = []*Kind{}
