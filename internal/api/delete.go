@@ -28,7 +28,7 @@ func (w *attempt) delete(current *store.Record, old object.Object) error {
 	}
 
 	obj := object.Shallow(old)
-	obj.SetFinalizers(finalizersFor(old.GetFinalizers(), w.Delete))
+	obj.SetFinalizers(finalizersFor(old.GetFinalizers(), w.Delete, w.Kind.OrphansByDefault))
 	if w.Kind.PrepareDelete != nil && old.GetDeletionTimestamp() == nil {
 		w.Kind.PrepareDelete(obj, w.api.now())
 	}
@@ -109,12 +109,15 @@ func held(obj object.Object) bool {
 
 // finalizersFor tells the garbage collector, by a finalizer, what a delete wants done with
 // dependents. One that names no policy leaves the finalizers to speak for themselves.
-func finalizersFor(finalizers []string, options metav1.DeleteOptions) []string {
+func finalizersFor(finalizers []string, options metav1.DeleteOptions, orphanByDefault bool) []string {
 	policy := options.PropagationPolicy
 	if orphan := options.OrphanDependents; orphan != nil { //nolint:staticcheck // clients may still send it
 		if policy = new(metav1.DeletePropagationBackground); *orphan {
 			*policy = metav1.DeletePropagationOrphan
 		}
+	}
+	if policy == nil && orphanByDefault && !slices.Contains(finalizers, metav1.FinalizerDeleteDependents) {
+		policy = new(metav1.DeletePropagationOrphan)
 	}
 	if policy == nil {
 		return finalizers

@@ -42,6 +42,8 @@ type Info struct {
 	NeedsResourceVersion bool
 	// ReturnsDeleted makes a delete answer with the object rather than a Status.
 	ReturnsDeleted bool
+	// OrphansByDefault makes a delete that names no policy leave the dependents be.
+	OrphansByDefault bool
 	// NoDeleteCollection leaves the deletecollection verb out.
 	NoDeleteCollection bool
 }
