@@ -13,7 +13,10 @@ import (
 var Builtin = slices.Concat([]*Kind{
 	ConfigMap, Event, Namespace, Node, Pod, RangeAllocation, Secret, Service, ServiceAccount,
 	Deployment, ReplicaSet,
+	HorizontalPodAutoscaler, horizontalPodAutoscalerV1,
+	CronJob, Job,
 	IPAddress,
+	ClusterRoleBinding, ClusterRole, RoleBinding, Role,
 	CustomResourceDefinition,
 	Lease,
 	EndpointSlice,

@@ -160,9 +160,7 @@ func defaultVolume(v *corev1.VolumeSource) {
 		s.PullPolicy = pullPolicyFor(s.Reference)
 	}
 	if s := v.Ephemeral; s != nil && s.VolumeClaimTemplate != nil {
-		claim := &s.VolumeClaimTemplate.Spec
-		fill.Nil(&claim.VolumeMode, corev1.PersistentVolumeFilesystem)
-		fill.Millis(claim.Resources.Limits, claim.Resources.Requests)
+		DefaultClaimSpec(&s.VolumeClaimTemplate.Spec)
 	}
 	if s := v.ISCSI; s != nil {
 		fill.Zero(&s.ISCSIInterface, "default")

@@ -88,18 +88,22 @@ func (v *validator) affinity(at *field.Path, affinity *corev1.Affinity) {
 
 func (v *validator) nodeAffinity(at *field.Path, affinity *corev1.NodeAffinity) {
 	if required := affinity.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
-		terms := at.Child(requiredTerms, "nodeSelectorTerms")
-		if len(required.NodeSelectorTerms) == 0 {
-			v.Required(terms, "must have at least one node selector term")
-		}
-		for i, term := range required.NodeSelectorTerms {
-			v.nodeTerm(terms.Index(i), term, true)
-		}
+		v.nodeSelector(at.Child(requiredTerms), required)
 	}
 	for i, preferred := range affinity.PreferredDuringSchedulingIgnoredDuringExecution {
 		at := at.Child(preferredTerms).Index(i)
 		v.weight(at, preferred.Weight)
 		v.nodeTerm(at.Child("preference"), preferred.Preference, false)
+	}
+}
+
+func (v *validator) nodeSelector(at *field.Path, selector *corev1.NodeSelector) {
+	terms := at.Child("nodeSelectorTerms")
+	if len(selector.NodeSelectorTerms) == 0 {
+		v.Required(terms, "must have at least one node selector term")
+	}
+	for i, term := range selector.NodeSelectorTerms {
+		v.nodeTerm(terms.Index(i), term, true)
 	}
 }
 
