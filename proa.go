@@ -60,9 +60,9 @@ func (o *Options) check() error {
 
 // Cluster is a running cluster.
 type Cluster struct {
-	address   netip.AddrPort
-	authority *auth.Authority
-	admin     auth.KeyPair
+	address               netip.AddrPort
+	authority, frontProxy *auth.Authority
+	admin                 auth.KeyPair
 
 	dir    *datadir.Dir
 	unlock func()
@@ -133,7 +133,7 @@ func (c *Cluster) identify(root string) (err error) {
 	if root == "" {
 		c.authority, err = auth.NewAuthority()
 	} else if err = c.takeDir(root); err == nil {
-		c.authority, err = c.dir.Authority()
+		c.authority, c.frontProxy, err = c.dir.Authorities()
 	}
 	if err == nil {
 		c.admin, err = c.authority.IssueClient("proa-admin", auth.GroupMasters)
@@ -173,7 +173,7 @@ func (c *Cluster) startControlPlane(ctx context.Context, options Options) (*clus
 		}
 	}
 	return cluster.Start(ctx, cluster.Config{
-		Loop: loop.NewReal(c.log), Backend: backend, Authority: c.authority, Disable: options.Disable, Log: c.log,
+		Loop: loop.NewReal(c.log), Backend: backend, Authority: c.authority, FrontProxy: c.frontProxy, Disable: options.Disable, Log: c.log,
 	})
 }
 

@@ -59,7 +59,7 @@ func (w *world) start(nodes int, disable []string) error {
 	w.clock = loop.NewVirtual(w.seed, epoch, log)
 	var err error
 	w.cluster, err = cluster.Start(context.Background(), cluster.Config{
-		Loop: w.clock.Loop, Backend: observed{store.Memory(), w}, Authority: authority(),
+		Loop: w.clock.Loop, Backend: observed{store.Memory(), w}, Authority: authority(), FrontProxy: authority(),
 		Disable: disable, Log: log, Trespass: w.problems.add,
 	})
 	if err != nil {

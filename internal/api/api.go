@@ -75,6 +75,7 @@ func (a *API) Barrier(ctx context.Context) error { return a.store.Barrier(ctx) }
 
 // View is a collection as this process has it now. It allows no writes.
 type View interface {
+	Len() int
 	Get(key object.Key) *store.Record
 	List(q object.Query) []*store.Record
 	Subscribe(q object.Query, notify func(store.Change)) (cancel func())

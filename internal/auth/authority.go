@@ -36,9 +36,15 @@ type Authority struct {
 }
 
 // NewAuthority generates an authority.
-func NewAuthority() (*Authority, error) {
+func NewAuthority() (*Authority, error) { return newAuthority("proa-ca") }
+
+// NewFrontProxyAuthority generates the authority by which aggregated servers know the API
+// server. It is apart, since whoever it certifies can speak for any user.
+func NewFrontProxyAuthority() (*Authority, error) { return newAuthority("proa-front-proxy-ca") }
+
+func newAuthority(name string) (*Authority, error) {
 	template := &x509.Certificate{
-		Subject:               pkix.Name{CommonName: "proa-ca"},
+		Subject:               pkix.Name{CommonName: name},
 		IsCA:                  true,
 		BasicConstraintsValid: true,
 		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,

@@ -14,6 +14,9 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/proa-project/proa/internal/aggregate"
+	"github.com/proa-project/proa/internal/controller/selfdescription"
+
 	"github.com/proa-project/proa/internal/api"
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/client"
@@ -63,8 +66,10 @@ type Config struct {
 	Loop      *loop.Loop
 	Backend   store.Backend
 	Authority *auth.Authority
-	Disable   []string
-	Log       *slog.Logger
+	// FrontProxy vouches for the server to aggregated ones. Nil has one generated.
+	FrontProxy *auth.Authority
+	Disable    []string
+	Log        *slog.Logger
 	// Trespass, if set, hears of each read that a component makes outside its subscriptions.
 	Trespass func(error)
 }
@@ -90,31 +95,48 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{Config: config, API: opened}
+	if err := c.start(); err != nil {
+		config.Loop.Close()
+		return nil, errors.Join(err, opened.Close())
+	}
+	return c, nil
+}
+
+func (c *Cluster) start() (err error) {
+	if c.FrontProxy == nil {
+		if c.FrontProxy, err = auth.NewFrontProxyAuthority(); err != nil {
+			return err
+		}
+	}
+	aggregator := aggregate.New(c.API.Dialer, c.FrontProxy)
 	c.server, err = server.New(server.Config{
-		API: opened, Authority: config.Authority, Node: c.nodeHandler, Now: config.Loop.Now, Log: config.Log,
+		API: c.API, Aggregator: aggregator, Authority: c.Authority, Node: c.nodeHandler, Now: c.Loop.Now, Log: c.Log,
 		Hosts: []string{
 			"localhost", "127.0.0.1", "::1", APIAddress.String(),
 			"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + Domain,
 		},
 	})
 	if err != nil {
-		config.Loop.Close()
-		return nil, errors.Join(err, opened.Close())
+		return err
 	}
 
 	// Field managers keep upstream's names, which users' tools look for.
-	for _, each := range controller.OfTheServer() {
+	own := append(controller.OfTheServer(selfdescription.Facts{
+		ClientCA: c.Authority.Certificate, FrontProxyCA: c.FrontProxy.Certificate, ServiceRange: ServiceRange,
+		Controllers: c.Enabled(Controllers), Scheduler: c.Enabled(Scheduler),
+	}), controller.Controller{Name: "apiservice-availability", Component: aggregator.Availability})
+	for _, each := range own {
 		c.Run(each.Name, &auth.User{Name: "system:apiserver", Groups: []string{auth.GroupMasters}}, "kube-apiserver", each.Component)
 	}
 	if c.Enabled(Controllers) {
-		for _, each := range controller.All(controller.Config{RootCA: config.Authority.Certificate}) {
+		for _, each := range controller.All(controller.Config{RootCA: c.Authority.Certificate}) {
 			c.Run(each.Name, auth.Controller(each.Name), "kube-controller-manager", each.Component)
 		}
 	}
 	if c.Enabled(Scheduler) {
 		c.Run("default-scheduler", &auth.User{Name: "system:kube-scheduler"}, "kube-scheduler", scheduler.Run)
 	}
-	return c, nil
+	return nil
 }
 
 // Enabled reports whether a part is to run.

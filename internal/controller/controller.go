@@ -9,6 +9,7 @@ import (
 	"github.com/proa-project/proa/internal/controller/namespace"
 	"github.com/proa-project/proa/internal/controller/replicaset"
 	"github.com/proa-project/proa/internal/controller/rootca"
+	"github.com/proa-project/proa/internal/controller/selfdescription"
 	"github.com/proa-project/proa/internal/controller/serviceaccount"
 	"github.com/proa-project/proa/internal/loop"
 )
@@ -40,6 +41,8 @@ func All(config Config) []Controller {
 }
 
 // OfTheServer returns the controllers that are part of the API itself, and so always run.
-func OfTheServer() []Controller {
-	return []Controller{}
+func OfTheServer(facts selfdescription.Facts) []Controller {
+	return []Controller{
+		{"self-description", selfdescription.Component(facts)},
+	}
 }

@@ -59,10 +59,17 @@ type identity struct {
 	// ID tells this cluster's links, rules and cgroups from those of others on the host.
 	ID string `json:"id"`
 	// NodeName outlasts a change of the host's name.
-	NodeName      string `json:"nodeName"`
-	CACertificate string `json:"caCertificate"`
-	CAKey         string `json:"caKey"`
+	NodeName     string  `json:"nodeName"`
+	CA           keyPair `json:"ca"`
+	FrontProxyCA keyPair `json:"frontProxyCA"`
 }
+
+type keyPair struct {
+	Certificate string `json:"certificate"`
+	Key         string `json:"key"`
+}
+
+func pairOf(a *auth.Authority) keyPair { return keyPair{string(a.Certificate), string(a.Key)} }
 
 // Path returns where one of the entries is.
 func (d *Dir) Path(entry string) string { return filepath.Join(d.Root, entry) }
@@ -138,6 +145,10 @@ func writeIdentity(path string) error {
 	if err != nil {
 		return err
 	}
+	frontProxy, err := auth.NewFrontProxyAuthority()
+	if err != nil {
+		return err
+	}
 	var id [3]byte
 	_, _ = rand.Read(id[:]) // never fails
 	host, _ := os.Hostname()
@@ -146,7 +157,7 @@ func writeIdentity(path string) error {
 	}
 	data, err := json.MarshalIndent(identity{
 		Format: Format, ID: hex.EncodeToString(id[:]), NodeName: host,
-		CACertificate: string(authority.Certificate), CAKey: string(authority.Key),
+		CA: pairOf(authority), FrontProxyCA: pairOf(frontProxy),
 	}, "", "  ")
 	if err != nil {
 		return err
@@ -154,13 +165,17 @@ func writeIdentity(path string) error {
 	return atomicwriter.WriteFile(path, data, 0o600)
 }
 
-// Authority returns the cluster's certificate authority.
-func (d *Dir) Authority() (*auth.Authority, error) {
-	authority, err := auth.LoadAuthority(auth.KeyPair{Certificate: []byte(d.CACertificate), Key: []byte(d.CAKey)})
-	if err != nil {
-		return nil, fmt.Errorf("%s is damaged (%w): restore it from a backup", d.Path(identityFile), err)
+// Authorities returns the cluster's certificate authority, and the front proxy's.
+func (d *Dir) Authorities() (cluster, frontProxy *auth.Authority, err error) {
+	load := func(pair keyPair) *auth.Authority {
+		authority, failure := auth.LoadAuthority(auth.KeyPair{Certificate: []byte(pair.Certificate), Key: []byte(pair.Key)})
+		if failure != nil {
+			err = fmt.Errorf("%s is damaged (%w): restore it from a backup", d.Path(identityFile), failure)
+		}
+		return authority
 	}
-	return authority, nil
+	cluster, frontProxy = load(d.CA), load(d.FrontProxyCA)
+	return cluster, frontProxy, err
 }
 
 // Lock takes the directory for this process, or fails with an error that wraps ErrInUse.

@@ -2,8 +2,9 @@ package server
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
-	"maps"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -12,128 +13,156 @@ import (
 	discoveryv2 "k8s.io/api/apidiscovery/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
 
-	"github.com/proa-project/proa/internal/api"
 	"github.com/proa-project/proa/internal/kinds"
-	"github.com/proa-project/proa/internal/version"
 )
-
-type verbSet []string
-
-func (v verbSet) has(verb string) bool { return slices.Contains(v, verb) }
-
-var (
-	allVerbs        = verbSet{"create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"}
-	oneByOneVerbs   = verbSet{"create", "delete", "get", "list", "patch", "update", "watch"}
-	partVerbs       = verbSet{"get", "patch", "update"}
-	podSubresources = map[string]struct {
-		kind  string
-		verbs verbSet
-	}{
-		"binding":     {"Binding", verbSet{"create"}},
-		"exec":        {"PodExecOptions", verbSet{"create", "get"}},
-		"log":         {"Pod", verbSet{"get"}},
-		"portforward": {"PodPortForwardOptions", verbSet{"create", "get"}},
-	}
-)
-
-// verbsOf returns what may be done at an endpoint, and whether it exists. Routing and
-// discovery both ask it, so that they agree.
-func verbsOf(kind *kinds.Kind, subresource string) (verbSet, bool) {
-	_, declared := kind.Subresources[subresource]
-	switch {
-	case kind.Transient:
-		return verbSet{"create"}, subresource == ""
-	case subresource == "" && kind.NoDeleteCollection:
-		return oneByOneVerbs, true
-	case subresource == "":
-		return allVerbs, true
-	case declared && subresource == "finalize":
-		return verbSet{"update"}, true
-	case declared, subresource == "scale" && kind.Scale != nil:
-		return partVerbs, true
-	}
-	special, exists := podSubresources[subresource]
-	return special.verbs, exists && kind == kinds.Pod
-}
-
-func subresourcesOf(kind *kinds.Kind) []string {
-	names := slices.Concat(slices.Collect(maps.Keys(kind.Subresources)), slices.Collect(maps.Keys(podSubresources)), []string{"scale"})
-	slices.Sort(names)
-	return slices.DeleteFunc(names, func(name string) bool {
-		_, exists := verbsOf(kind, name)
-		return !exists
-	})
-}
-
-func responseKind(kind *kinds.Kind, subresource string) schema.GroupVersionKind {
-	gvk := kind.GroupVersionKind()
-	if subresource == "scale" {
-		return api.ScaleKind
-	}
-	gvk.Kind = cmp.Or(podSubresources[subresource].kind, gvk.Kind)
-	return gvk
-}
 
 const aggregatedType = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 
-// document is the fixed answer at a path. aggregated, if set, is for clients that ask for it.
-type document struct {
-	plain, aggregated any
+// groupVersion is what one version of a group offers. Both forms of discovery are made from
+// these, so that they agree.
+type groupVersion struct {
+	group                          string
+	groupPriority, versionPriority int32
+	discoveryv2.APIVersionDiscovery
 }
 
-func discover(served []*kinds.Kind) map[string]document {
-	var order []schema.GroupVersion
-	members := map[schema.GroupVersion][]*kinds.Kind{}
-	for _, kind := range served {
-		gv := kind.GroupVersionKind().GroupVersion()
-		if members[gv] == nil {
-			order = append(order, gv)
-		}
-		members[gv] = append(members[gv], kind)
-	}
+func (gv groupVersion) name() schema.GroupVersion {
+	return schema.GroupVersion{Group: gv.group, Version: gv.Version}
+}
 
-	documents := map[string]document{"/version": {plain: version.Info()}}
-	groups := &metav1.APIGroupList{TypeMeta: metav1.TypeMeta{Kind: "APIGroupList", APIVersion: "v1"}}
-	aggregatedMeta := metav1.TypeMeta{Kind: "APIGroupDiscoveryList", APIVersion: discoveryv2.SchemeGroupVersion.String()}
-	core, named := &discoveryv2.APIGroupDiscoveryList{TypeMeta: aggregatedMeta}, &discoveryv2.APIGroupDiscoveryList{TypeMeta: aggregatedMeta}
-	for _, gv := range order {
-		slices.SortFunc(members[gv], func(a, b *kinds.Kind) int { return strings.Compare(a.Plural, b.Plural) })
-		if gv.Group == "" {
-			documents["/api/"+gv.Version] = document{plain: resourceList(gv, members[gv])}
-			core.Items = append(core.Items, aggregatedGroup(gv, members[gv]))
+func groupVersionsOf(served []*kinds.Kind) (all []groupVersion) {
+	places := map[schema.GroupVersion]int{}
+	for _, kind := range slices.SortedStableFunc(slices.Values(served), func(a, b *kinds.Kind) int { return strings.Compare(a.Plural, b.Plural) }) {
+		name := kind.GroupVersionKind().GroupVersion()
+		i, known := places[name]
+		if !known {
+			i, places[name] = len(all), len(all)
+			all = append(all, groupVersion{kind.Group, kinds.GroupPriority(kind.Group), kinds.BuiltinVersionPriority,
+				discoveryv2.APIVersionDiscovery{Version: kind.Version, Freshness: discoveryv2.DiscoveryFreshnessCurrent}})
+			if kind.Custom != nil {
+				all[i].versionPriority = kinds.CustomVersionPriority
+			}
+		}
+		all[i].Resources = append(all[i].Resources, resourceOf(kind))
+	}
+	return all
+}
+
+func resourceOf(kind *kinds.Kind) discoveryv2.APIResourceDiscovery {
+	resource := discoveryv2.APIResourceDiscovery{
+		Resource: kind.Plural, SingularResource: kind.Singular(), Scope: discoveryv2.ScopeCluster,
+		ResponseKind: new(metav1.GroupVersionKind(kind.GroupVersionKind())),
+		Verbs:        verbsOf(kind, ""), ShortNames: kind.ShortNames, Categories: kind.Categories,
+	}
+	if kind.Namespaced {
+		resource.Scope = discoveryv2.ScopeNamespace
+	}
+	for _, name := range subresourcesOf(kind) {
+		resource.Subresources = append(resource.Subresources, discoveryv2.APISubresourceDiscovery{
+			Subresource: name, Verbs: verbsOf(kind, name), ResponseKind: new(metav1.GroupVersionKind(responseKind(kind, name))),
+		})
+	}
+	return resource
+}
+
+// groups returns Proa's own groups and those of aggregated servers, the preferred first.
+func (c *call) groups() (groups []discoveryv2.APIGroupDiscovery) {
+	all := slices.Clone(c.describe().groupVersions())
+	for _, offer := range c.Aggregator.Offers() {
+		claimed := groupVersion{offer.Spec.Group, offer.Spec.GroupPriorityMinimum, offer.Spec.VersionPriority, offer.Discovery}
+		all = append(slices.DeleteFunc(all, func(gv groupVersion) bool { return gv.name() == claimed.name() }), claimed)
+	}
+	priorities := map[string]int32{}
+	for _, gv := range all {
+		priorities[gv.group] = max(priorities[gv.group], gv.groupPriority)
+	}
+	slices.SortFunc(all, func(a, b groupVersion) int {
+		return cmp.Or(cmp.Compare(priorities[b.group], priorities[a.group]), cmp.Compare(a.group, b.group),
+			cmp.Compare(b.versionPriority, a.versionPriority), version.CompareKubeAwareVersionStrings(b.Version, a.Version))
+	})
+	for _, gv := range all {
+		if len(groups) == 0 || groups[len(groups)-1].Name != gv.group {
+			groups = append(groups, discoveryv2.APIGroupDiscovery{ObjectMeta: metav1.ObjectMeta{Name: gv.group}})
+		}
+		groups[len(groups)-1].Versions = append(groups[len(groups)-1].Versions, gv.APIVersionDiscovery)
+	}
+	return groups
+}
+
+// discover answers /api and /apis, and the groups and versions beneath them.
+func (c *call) discover(parts []string) error {
+	core := parts[0] == "api"
+	groups := slices.DeleteFunc(c.groups(), func(g discoveryv2.APIGroupDiscovery) bool { return core != (g.Name == "") })
+	if len(parts) == 1 {
+		return c.discoverRoot(core, groups)
+	}
+	if core {
+		parts = slices.Insert(parts, 1, "")
+	}
+	for _, group := range groups {
+		if group.Name != parts[1] {
 			continue
 		}
-		only := metav1.GroupVersionForDiscovery{GroupVersion: gv.String(), Version: gv.Version}
-		group := metav1.APIGroup{Name: gv.Group, Versions: []metav1.GroupVersionForDiscovery{only}, PreferredVersion: only}
-		groups.Groups, named.Items = append(groups.Groups, group), append(named.Items, aggregatedGroup(gv, members[gv]))
-		group.TypeMeta = metav1.TypeMeta{Kind: "APIGroup", APIVersion: "v1"}
-		documents["/apis/"+gv.Group] = document{plain: group}
-		documents["/apis/"+gv.String()] = document{plain: resourceList(gv, members[gv])}
+		if len(parts) == 2 {
+			legacy := legacyGroup(group)
+			legacy.TypeMeta = metav1.TypeMeta{Kind: "APIGroup", APIVersion: "v1"}
+			return c.sendDocument("application/json", legacy)
+		}
+		for _, offered := range group.Versions {
+			if offered.Version == parts[2] {
+				return c.sendDocument("application/json", legacyResources(group.Name, offered))
+			}
+		}
 	}
-	documents["/api"] = document{&metav1.APIVersions{
-		TypeMeta: metav1.TypeMeta{Kind: "APIVersions"}, Versions: []string{"v1"},
-		ServerAddressByClientCIDRs: []metav1.ServerAddressByClientCIDR{},
-	}, core}
-	documents["/apis"] = document{groups, named}
-	documents[""] = document{plain: metav1.RootPaths{Paths: slices.Sorted(maps.Keys(documents))}}
-	return documents
+	return errNoRoute
 }
 
-func resourceList(gv schema.GroupVersion, members []*kinds.Kind) *metav1.APIResourceList {
-	list := &metav1.APIResourceList{TypeMeta: metav1.TypeMeta{Kind: "APIResourceList", APIVersion: "v1"}, GroupVersion: gv.String()}
-	for _, kind := range members {
-		verbs, _ := verbsOf(kind, "")
-		list.APIResources = append(list.APIResources, metav1.APIResource{
-			Name: kind.Plural, SingularName: kind.Singular(), Namespaced: kind.Namespaced, Kind: kind.Kind,
-			Verbs: metav1.Verbs(verbs), ShortNames: kind.ShortNames, Categories: kind.Categories,
+func (c *call) discoverRoot(core bool, groups []discoveryv2.APIGroupDiscovery) error {
+	c.w.Header().Set("Vary", "Accept")
+	for _, clause := range goautoneg.ParseAccept(c.r.Header.Get("Accept")) {
+		if clause.Params["as"] == "APIGroupDiscoveryList" && clause.Params["v"] == "v2" {
+			return c.sendDocument(aggregatedType, &discoveryv2.APIGroupDiscoveryList{
+				TypeMeta: metav1.TypeMeta{Kind: "APIGroupDiscoveryList", APIVersion: discoveryv2.SchemeGroupVersion.String()}, Items: groups,
+			})
+		}
+	}
+	if core {
+		return c.sendDocument("application/json", &metav1.APIVersions{
+			TypeMeta: metav1.TypeMeta{Kind: "APIVersions"}, Versions: []string{"v1"},
+			ServerAddressByClientCIDRs: []metav1.ServerAddressByClientCIDR{{ClientCIDR: "0.0.0.0/0", ServerAddress: c.r.Host}},
 		})
-		for _, name := range subresourcesOf(kind) {
-			verbs, _ := verbsOf(kind, name)
-			gvk := responseKind(kind, name)
-			resource := metav1.APIResource{Name: kind.Plural + "/" + name, Namespaced: kind.Namespaced, Kind: gvk.Kind, Verbs: metav1.Verbs(verbs)}
-			if gvk.GroupVersion() != gv {
-				resource.Group, resource.Version = gvk.Group, gvk.Version
+	}
+	list := &metav1.APIGroupList{TypeMeta: metav1.TypeMeta{Kind: "APIGroupList", APIVersion: "v1"}}
+	for _, group := range groups {
+		list.Groups = append(list.Groups, legacyGroup(group))
+	}
+	return c.sendDocument("application/json", list)
+}
+
+func legacyGroup(group discoveryv2.APIGroupDiscovery) metav1.APIGroup {
+	legacy := metav1.APIGroup{Name: group.Name}
+	for _, offered := range group.Versions {
+		legacy.Versions = append(legacy.Versions, metav1.GroupVersionForDiscovery{GroupVersion: group.Name + "/" + offered.Version, Version: offered.Version})
+	}
+	legacy.PreferredVersion = legacy.Versions[0]
+	return legacy
+}
+
+func legacyResources(group string, offered discoveryv2.APIVersionDiscovery) *metav1.APIResourceList {
+	gv := schema.GroupVersion{Group: group, Version: offered.Version}
+	list := &metav1.APIResourceList{TypeMeta: metav1.TypeMeta{Kind: "APIResourceList", APIVersion: "v1"}, GroupVersion: gv.String()}
+	for _, r := range offered.Resources {
+		namespaced := r.Scope == discoveryv2.ScopeNamespace
+		list.APIResources = append(list.APIResources, metav1.APIResource{
+			Name: r.Resource, SingularName: r.SingularResource, Namespaced: namespaced, Kind: r.ResponseKind.Kind,
+			Verbs: r.Verbs, ShortNames: r.ShortNames, Categories: r.Categories,
+		})
+		for _, sub := range r.Subresources {
+			resource := metav1.APIResource{Name: r.Resource + "/" + sub.Subresource, Namespaced: namespaced, Kind: sub.ResponseKind.Kind, Verbs: sub.Verbs}
+			if kind := sub.ResponseKind; kind.Group != gv.Group || kind.Version != gv.Version {
+				resource.Group, resource.Version = kind.Group, kind.Version
 			}
 			list.APIResources = append(list.APIResources, resource)
 		}
@@ -141,51 +170,20 @@ func resourceList(gv schema.GroupVersion, members []*kinds.Kind) *metav1.APIReso
 	return list
 }
 
-func aggregatedGroup(gv schema.GroupVersion, members []*kinds.Kind) discoveryv2.APIGroupDiscovery {
-	served := discoveryv2.APIVersionDiscovery{Version: gv.Version, Freshness: discoveryv2.DiscoveryFreshnessCurrent}
-	for _, kind := range members {
-		verbs, _ := verbsOf(kind, "")
-		resource := discoveryv2.APIResourceDiscovery{
-			Resource: kind.Plural, SingularResource: kind.Singular(), Scope: discoveryv2.ScopeCluster,
-			ResponseKind: new(metav1.GroupVersionKind(kind.GroupVersionKind())),
-			Verbs:        verbs, ShortNames: kind.ShortNames, Categories: kind.Categories,
-		}
-		if kind.Namespaced {
-			resource.Scope = discoveryv2.ScopeNamespace
-		}
-		for _, name := range subresourcesOf(kind) {
-			verbs, _ := verbsOf(kind, name)
-			resource.Subresources = append(resource.Subresources, discoveryv2.APISubresourceDiscovery{
-				Subresource: name, Verbs: verbs, ResponseKind: new(metav1.GroupVersionKind(responseKind(kind, name))),
-			})
-		}
-		served.Resources = append(served.Resources, resource)
+// sendDocument lets a client that has the document already keep its copy.
+func (c *call) sendDocument(contentType string, document any) error {
+	encoded, err := json.Marshal(document)
+	if err != nil {
+		return err
 	}
-	return discoveryv2.APIGroupDiscovery{ObjectMeta: metav1.ObjectMeta{Name: gv.Group}, Versions: []discoveryv2.APIVersionDiscovery{served}}
-}
-
-// serveDocument answers the paths that are not about objects.
-func (c *call) serveDocument() error {
-	path := strings.TrimSuffix(c.Path, "/")
-	if path == "/healthz" || path == "/livez" || path == "/readyz" {
-		c.w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-		_, _ = c.w.Write([]byte("ok")) // a client that has gone cannot be told
+	tag := fmt.Sprintf(`"%X"`, sha256.Sum256(encoded))
+	c.w.Header().Set("ETag", tag)
+	c.w.Header().Set("Cache-Control", "no-cache, private")
+	if c.r.Header.Get("If-None-Match") == tag {
+		c.w.WriteHeader(http.StatusNotModified)
 		return nil
 	}
-	doc, found := c.describe().discovery()[path]
-	if !found {
-		return errNoRoute
-	}
-	if c.r.Method != http.MethodGet {
-		return errMethod
-	}
-	answer, contentType := doc.plain, "application/json"
-	for _, clause := range goautoneg.ParseAccept(c.r.Header.Get("Accept")) {
-		if doc.aggregated != nil && clause.Params["as"] == "APIGroupDiscoveryList" && clause.Params["v"] == "v2" {
-			answer, contentType = doc.aggregated, aggregatedType
-		}
-	}
 	c.w.Header().Set("Content-Type", contentType)
-	c.w.Header().Set("Vary", "Accept")
-	return json.NewEncoder(c.w).Encode(answer)
+	_, _ = c.w.Write(append(encoded, '\n')) // a client that has gone cannot be told
+	return nil
 }

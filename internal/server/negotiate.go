@@ -64,7 +64,7 @@ func (c *call) offers(as representation) bool {
 	case !known(as.format), as.format == wire.YAML && c.Verb == "watch":
 		return false
 	case as.form == asTable:
-		return as.format != wire.Protobuf && c.Subresource != "scale"
+		return as.format != wire.Protobuf && c.Subresource != "scale" && !c.kind.Transient
 	case as.form == asMetadata:
 		return !lists
 	case as.form == asMetadataList:

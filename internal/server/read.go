@@ -14,7 +14,7 @@ import (
 )
 
 func (c *call) get() error {
-	obj, err := c.API.Get(c.r.Context(), c.kind, c.Key, c.query.Get("resourceVersion"))
+	obj, err := c.API.Get(c.ctx, c.kind, c.Key, c.query.Get("resourceVersion"))
 	if err != nil {
 		return err
 	}
@@ -37,7 +37,7 @@ func (c *call) selected() (*api.Page, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.API.List(c.r.Context(), c.kind, c.Key.Namespace, options)
+	return c.API.List(c.ctx, c.kind, c.Key.Namespace, options)
 }
 
 func (c *call) listOptions() (metav1.ListOptions, error) {

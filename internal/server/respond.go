@@ -36,9 +36,7 @@ func (c *call) send(code int, obj runtime.Object) error {
 	if *buf, err = format.Append((*buf)[:0], obj); err != nil {
 		return err
 	}
-	c.w.Header().Set("Content-Type", string(format))
-	c.w.WriteHeader(code)
-	_, _ = c.w.Write(*buf) // a client that has gone cannot be told
+	c.answer(code, string(format)).finish(*buf)
 	return nil
 }
 
@@ -84,10 +82,11 @@ func (c *call) sendPage(page *api.Page) error {
 			list.Items[i] = metadataOf(obj)
 		}
 	}
-	c.w.Header().Set("Content-Type", string(c.as.format))
-	if err := c.as.format.WriteList(c.w, list); err != nil {
+	out := c.answer(http.StatusOK, string(c.as.format))
+	if err := c.as.format.WriteList(out, list); err != nil {
 		panic(http.ErrAbortHandler) // half a list must not pass for a whole one
 	}
+	out.finish(nil)
 	return nil
 }
 

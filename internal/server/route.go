@@ -1,9 +1,12 @@
 package server
 
 import (
+	"context"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +21,8 @@ type call struct {
 	*Server
 	w http.ResponseWriter
 	r *http.Request
+	// ctx is r's, with the request's time limit.
+	ctx context.Context
 
 	auth.Action
 	query   url.Values
@@ -26,6 +31,8 @@ type call struct {
 	overlong bool
 	kind     *kinds.Kind
 	as       representation
+	// code is the status that was sent.
+	code int
 }
 
 var errNoRoute = &apierrors.StatusError{ErrStatus: metav1.Status{
@@ -49,6 +56,9 @@ func (c *call) parse() {
 	switch {
 	case len(parts) >= 3 && parts[0] == "api":
 		c.version, parts = parts[1], parts[2:]
+	case len(parts) == 3 && parts[0] == "apis":
+		c.Resource.Group, c.version = parts[1], parts[2]
+		return
 	case len(parts) >= 4 && parts[0] == "apis":
 		c.Resource.Group, c.version, parts = parts[1], parts[2], parts[3:]
 	default:
@@ -61,7 +71,7 @@ func (c *call) parse() {
 	if len(parts) > 2 && parts[0] == "namespaces" && parts[2] != "status" && parts[2] != "finalize" {
 		c.Key.Namespace, parts = parts[1], parts[2:]
 	}
-	c.overlong = len(parts) > 3
+	c.overlong = len(parts) > 3 && parts[2] != "proxy" || parts[0] == ""
 	parts = append(parts, "", "")
 	c.Resource.Resource, c.Key.Name, c.Subresource = parts[0], parts[1], parts[2]
 
@@ -103,12 +113,23 @@ func (c *call) serveResource() error {
 	if !c.kind.Namespaced && c.Key.Namespace != "" || everywhere && c.Key.Name != "" {
 		return errNoRoute
 	}
-	if stream := podStreams[c.Subresource]; stream != nil && c.kind == kinds.Pod {
-		return stream(c)
-	}
-	verbs, exists := verbsOf(c.kind, c.Subresource)
-	if !exists {
+	verbs := verbsOf(c.kind, c.Subresource)
+	if verbs == nil || c.Subresource != "" && c.Key.Name == "" {
 		return errNoRoute
+	}
+	if connect := specials[c.kind][c.Subresource].connect; connect != nil {
+		if !verbs.has(c.Verb) && c.Subresource != "proxy" {
+			return errMethod
+		}
+		defer c.countOpen()()
+		return connect(c)
+	}
+	if c.Verb != "watch" {
+		cancel, err := c.limitTime()
+		if err != nil {
+			return err
+		}
+		defer cancel()
 	}
 	if err := c.negotiate(); err != nil {
 		return err
@@ -123,6 +144,7 @@ func (c *call) serveResource() error {
 	case c.Verb == "list":
 		return c.list()
 	case c.Verb == "watch":
+		defer c.countOpen()()
 		return c.watch()
 	case everywhere:
 		return errMethod
@@ -133,4 +155,23 @@ func (c *call) serveResource() error {
 	default:
 		return c.write()
 	}
+}
+
+// longestRequest limits every request but watches and streams.
+const longestRequest = time.Minute
+
+// limitTime sets the deadline of whatever the request may wait for outside this process.
+func (c *call) limitTime() (cancel func(), err error) {
+	limit := longestRequest
+	if c.query.Has("timeout") {
+		asked, err := time.ParseDuration(c.query.Get("timeout"))
+		if err != nil {
+			return nil, apierrors.NewBadRequest(fmt.Sprintf("invalid timeout specified in the request URL - %v", err))
+		}
+		if asked > 0 {
+			limit = min(limit, asked)
+		}
+	}
+	c.ctx, cancel = context.WithTimeout(c.ctx, limit)
+	return cancel, nil
 }

@@ -6,27 +6,30 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"strings"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/proa-project/proa/internal/aggregate"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/proa-project/proa/internal/api"
 	"github.com/proa-project/proa/internal/auth"
-	"github.com/proa-project/proa/internal/kinds"
-	"github.com/proa-project/proa/internal/server/openapi"
-	"github.com/proa-project/proa/internal/version"
 )
 
 // Config holds what a server needs.
 type Config struct {
-	API       *api.API
-	Authority *auth.Authority
+	API        *api.API
+	Authority  *auth.Authority
+	Aggregator *aggregate.Aggregator
 	// Hosts are the names and addresses that the serving certificate is for.
 	Hosts []string
 	// Node returns the endpoint of a node's agent, or nil if it has none.
@@ -40,6 +43,7 @@ type Config struct {
 type Server struct {
 	Config
 	http      *http.Server
+	metrics   *metrics
 	described atomic.Pointer[description]
 
 	stop context.CancelFunc
@@ -56,7 +60,7 @@ func New(config Config) (*Server, error) {
 		return nil, err
 	}
 	base, stop := context.WithCancel(context.Background())
-	s := &Server{Config: config, stop: stop}
+	s := &Server{Config: config, stop: stop, metrics: newMetrics(config.API)}
 	s.http = &http.Server{
 		Handler: http.HandlerFunc(s.serve),
 		TLSConfig: &tls.Config{
@@ -100,7 +104,18 @@ func (s *Server) Close() error {
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	s.requests.RLock()
 	defer s.requests.RUnlock()
-	c := &call{Server: s, w: w, r: r}
+	c, began := &call{Server: s, w: w, r: r, ctx: r.Context(), code: http.StatusOK}, time.Now()
+	defer func() {
+		switch failure := recover(); failure {
+		case nil:
+			s.metrics.observe(c.outcome(), time.Since(began))
+		case http.ErrAbortHandler: //nolint:errorlint // panicked as it is
+			panic(failure)
+		default:
+			s.Log.Error("a request met a bug in Proa", "method", r.Method, "path", r.URL.Path, "panic", failure, "stack", string(debug.Stack()))
+			c.fail(fmt.Errorf("this request met a bug in Proa: %v", failure))
+		}
+	}()
 	if err := c.handle(); err != nil {
 		c.fail(err)
 	}
@@ -125,35 +140,13 @@ func (c *call) handle() error {
 		// To ignore the header would answer with more rights than the caller asked for.
 		return apierrors.NewBadRequest("Proa does not support impersonation")
 	}
-	if !c.Resource.Empty() {
+	if claimant := c.Aggregator.Claimant(schema.GroupVersion{Group: c.Resource.Group, Version: c.version}); claimant != nil {
+		return c.proxyToAggregated(claimant)
+	}
+	if c.Resource.Resource != "" {
 		return c.serveResource()
 	}
-	if strings.HasPrefix(c.Path, "/openapi/") {
-		c.describe().openAPI().ServeHTTP(c.w, c.r)
-		return nil
-	}
 	return c.serveDocument()
-}
-
-// description is what the server says about one catalog. Its parts are made on first use.
-type description struct {
-	catalog   *kinds.Catalog
-	discovery func() map[string]document
-	openAPI   func() http.Handler
-}
-
-func (s *Server) describe() *description {
-	catalog := s.API.Catalog()
-	if known := s.described.Load(); known != nil && known.catalog == catalog {
-		return known
-	}
-	fresh := &description{
-		catalog:   catalog,
-		discovery: sync.OnceValue(func() map[string]document { return discover(catalog.Served) }),
-		openAPI:   sync.OnceValue(func() http.Handler { return openapi.Handler(catalog.Served, version.Kubernetes) }),
-	}
-	s.described.Store(fresh)
-	return fresh
 }
 
 var errUnauthorized = apierrors.NewUnauthorized("Unauthorized")

@@ -8,17 +8,16 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/proa-project/proa/internal/api"
+
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// podStreams are the subresources that a Pod's node answers. The server checks the request
-// and passes it on, in the form that upstream's kubelet takes.
-var podStreams = map[string]func(*call) error{
-	"log":         (*call).logs,
-	"exec":        (*call).exec,
-	"portforward": (*call).portForward,
-}
+// A Pod's node answers its logs, exec and port-forward. The server checks the request and
+// passes it on, in the form that upstream's kubelet takes.
 
 func (c *call) logs() error {
 	pod, container, err := c.container()
@@ -30,12 +29,18 @@ func (c *call) logs() error {
 		return nil
 	}
 	c.query.Del("container")
-	return c.toNode(pod, path.Join("/containerLogs", pod.Namespace, pod.Name, container), c.query)
+	return c.toNodeOf(pod, path.Join("/containerLogs", pod.Namespace, pod.Name, container), c.query)
 }
 
 func (c *call) exec() error {
 	pod, container, err := c.container()
 	if err != nil {
+		return err
+	}
+	if err := c.admitConnection(&corev1.PodExecOptions{
+		TypeMeta: optionsKind("PodExecOptions"), Container: container, Command: c.query["command"],
+		Stdin: c.flag("stdin"), Stdout: c.flag("stdout"), Stderr: c.flag("stderr"), TTY: c.flag("tty"),
+	}); err != nil {
 		return err
 	}
 	query := url.Values{corev1.ExecCommandParam: c.query["command"]}
@@ -46,7 +51,7 @@ func (c *call) exec() error {
 			query.Set(theirs, "1")
 		}
 	}
-	return c.toNode(pod, path.Join("/exec", pod.Namespace, pod.Name, container), query)
+	return c.toNodeOf(pod, path.Join("/exec", pod.Namespace, pod.Name, container), query)
 }
 
 func (c *call) portForward() error {
@@ -54,13 +59,13 @@ func (c *call) portForward() error {
 	if err != nil {
 		return err
 	}
-	return c.toNode(pod, path.Join("/portForward", pod.Namespace, pod.Name), url.Values{corev1.PortHeader: c.query["ports"]})
+	if err := c.admitConnection(&corev1.PodPortForwardOptions{TypeMeta: optionsKind("PodPortForwardOptions")}); err != nil {
+		return err
+	}
+	return c.toNodeOf(pod, path.Join("/portForward", pod.Namespace, pod.Name), url.Values{corev1.PortHeader: c.query["ports"]})
 }
 
 func (c *call) pod() (*corev1.Pod, error) {
-	if !podSubresources[c.Subresource].verbs.has(c.Verb) {
-		return nil, errMethod
-	}
 	obj, err := c.API.Get(c.r.Context(), c.kind, c.Key, "")
 	pod, _ := obj.(*corev1.Pod)
 	return pod, err
@@ -88,13 +93,23 @@ func (c *call) container() (*corev1.Pod, string, error) {
 	}
 }
 
-func (c *call) toNode(pod *corev1.Pod, path string, query url.Values) error {
+func (c *call) admitConnection(options runtime.Object) error {
+	warnings, err := c.API.Connect(c.ctx, api.Connection{User: c.User, Kind: c.kind, Key: c.Key, Subresource: c.Subresource, Options: options})
+	c.warn(warnings)
+	return err
+}
+
+func (c *call) toNodeOf(pod *corev1.Pod, path string, query url.Values) error {
 	if pod.Spec.NodeName == "" {
 		return apierrors.NewBadRequest(fmt.Sprintf("pod %s does not have a host assigned", pod.Name))
 	}
-	node := c.Node(pod.Spec.NodeName)
+	return c.toNode(pod.Spec.NodeName, path, query)
+}
+
+func (c *call) toNode(name, path string, query url.Values) error {
+	node := c.Node(name)
 	if node == nil {
-		return apierrors.NewServiceUnavailable(fmt.Sprintf("node %s has no agent that this server can reach", pod.Spec.NodeName))
+		return apierrors.NewServiceUnavailable(fmt.Sprintf("node %s has no agent that this server can reach", name))
 	}
 	forwarded := c.r.Clone(c.r.Context())
 	forwarded.URL.Path, forwarded.URL.RawPath, forwarded.URL.RawQuery = path, "", query.Encode()

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/proa-project/proa/internal/kinds"
+
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -34,12 +36,12 @@ func (c *call) write() error {
 	if err != nil {
 		return err
 	}
-	result := c.API.Write(c.r.Context(), request)[0]
+	result := c.API.Write(c.ctx, request)[0]
 	c.warn(result.Warnings)
 	switch {
 	case result.Err != nil:
 		return result.Err
-	case c.Subresource == "binding":
+	case c.Subresource == "binding" || c.kind == kinds.Binding:
 		return c.send(http.StatusCreated, typed(metav1.Status{Status: metav1.StatusSuccess, Code: http.StatusCreated}))
 	case result.Created:
 		return c.sendObject(http.StatusCreated, result.Object)
@@ -68,7 +70,7 @@ func (c *call) deleteCollection() error {
 		requests[i] = template
 		requests[i].Key = object.KeyOf(obj)
 	}
-	for _, result := range c.API.Write(c.r.Context(), requests...) {
+	for _, result := range c.API.Write(c.ctx, requests...) {
 		if result.Err != nil && !apierrors.IsNotFound(result.Err) {
 			return result.Err
 		}

@@ -70,6 +70,13 @@ func (t *Table) Get(key object.Key) *Record {
 	return nil
 }
 
+// Len returns how many objects there are.
+func (t *Table) Len() int {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return len(t.slots)
+}
+
 // List returns the records that a query selects, in key order.
 func (t *Table) List(q object.Query) []*Record {
 	t.ensureIndex(q.Index)

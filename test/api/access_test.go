@@ -22,6 +22,9 @@ func TestEverythingIsDeniedByDefault(t *testing.T) {
 	for _, list := range lists {
 		root := map[bool]string{true: "/api/", false: "/apis/"}[list.GroupVersion == "v1"] + list.GroupVersion
 		for _, resource := range list.APIResources {
+			if strings.HasPrefix(resource.Name, "selfsubject") {
+				continue
+			}
 			plural, sub, _ := strings.Cut(resource.Name, "/")
 			collection := root + map[bool]string{true: "/namespaces/default/", false: "/"}[resource.Namespaced] + plural
 			for _, path := range []string{collection, collection + "?watch=1", collection + "/x/" + sub} {

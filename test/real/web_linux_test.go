@@ -74,6 +74,16 @@ func TestADeploymentIsPulledServedAndRolled(t *testing.T) {
 	if logs := c.logs(one, corev1.PodLogOptions{}); logs != "listening on 8080\n" {
 		t.Errorf("its logs are %q", logs)
 	}
+	node := must(c.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})).Items[0].Name
+	for path, want := range map[string]string{
+		"namespaces/default/pods/" + one + "/proxy/hostname":  one,
+		"namespaces/default/services/web:http/proxy/hostname": "web-",
+		"nodes/" + node + "/proxy/pods":                       `"name":"client"`,
+	} {
+		if answer, err := c.RESTClient().Get().AbsPath("/api/v1", path).DoRaw(t.Context()); !strings.Contains(string(answer), want) {
+			t.Errorf("%s gave %q, %v", path, answer, err)
+		}
+	}
 	transport, upgrader, err := spdy.RoundTripperFor(c.config)
 	c.check(err)
 	url := c.CoreV1().RESTClient().Post().Namespace("default").Resource("pods").Name(one).SubResource("portforward").URL()

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/proa-project/proa/internal/wire"
+
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,13 +35,24 @@ type Handler struct {
 	Runtime runtime.Runtime
 }
 
-// ServeHTTP answers /ACTION/NAMESPACE/POD[/CONTAINER].
+// ServeHTTP answers /healthz, /pods and /ACTION/NAMESPACE/POD[/CONTAINER].
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	parts := append(strings.Split(strings.TrimPrefix(r.URL.Path, "/"), "/"), "", "", "")
 	action, container := parts[0], parts[3]
 	pods := client.List[*corev1.Pod](h.Cluster, client.Scope{Node: h.Node, Namespace: parts[1], Name: parts[2]}.Query())
 	err := error(apierrors.NewNotFound(corev1.Resource("pods"), parts[2]))
 	switch {
+	case action == "healthz":
+		_, _ = w.Write([]byte("ok")) // a client that has gone cannot be told
+		return
+	case action == "pods":
+		list := &wire.List{Kind: corev1.SchemeGroupVersion.WithKind("PodList")}
+		for _, pod := range pods {
+			list.Items = append(list.Items, pod)
+		}
+		w.Header().Set("Content-Type", string(wire.JSON))
+		_ = wire.JSON.WriteList(w, list) // likewise
+		return
 	case len(pods) != 1 || parts[2] == "":
 	case action == "containerLogs":
 		err = h.logs(w, r, pods[0], container)
