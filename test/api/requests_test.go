@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
@@ -156,12 +157,12 @@ func TestStatusAndScaleAreWrittenApartAndEachWriterOwnsItsFields(t *testing.T) {
 	}
 	manifest := webManifest + "  replicas: 1\n"
 	apply(201, `"generation":1`, "", manifest)
-	before := s.revision()
-	if err := s.clock.Advance(1e9); err != nil {
+	applied := s.web()
+	if err := s.clock.Advance(time.Second); err != nil {
 		t.Fatal(err)
 	}
-	if apply(200, "", "", manifest); s.revision() != before {
-		t.Error("applying the same manifest again changed the object")
+	if apply(200, "", "", manifest); s.web().ResourceVersion != applied.ResourceVersion {
+		t.Errorf("applying the same manifest again changed the object: %s", cmp.Diff(applied, s.web()))
 	}
 
 	both := `{"spec": {"minReadySeconds": %d}, "status": {"replicas": %[1]d}}`
