@@ -1,0 +1,112 @@
+package main
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"github.com/proa-project/proa"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// eventually is for the operator, which lives on wall time.
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	if err := wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+		return holds(), nil
+	}); err != nil {
+		t.Fatalf("never saw that %s", what)
+	}
+}
+
+// run starts an operator, and returns what stops it.
+func run(t *testing.T, environment *envtest.Environment) (ctrl.Manager, func()) {
+	serving := environment.WebhookInstallOptions
+	manager, err := newManager(environment.Config, webhook.Options{
+		Host: serving.LocalServingHost, Port: serving.LocalServingPort, CertDir: serving.LocalServingCertDir,
+	})
+	check(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		if err := manager.Start(ctx); err != nil {
+			t.Error(err)
+		}
+	}()
+	stop := func() {
+		cancel()
+		<-stopped
+	}
+	t.Cleanup(stop)
+	<-manager.Elected()
+	eventually(t, "the webhooks answer", func() bool { return manager.GetWebhookServer().StartedChecker()(nil) == nil })
+	return manager, stop
+}
+
+// covers: extend.operators
+func TestOperator(t *testing.T) {
+	ctrl.SetLogger(logr.Discard())
+	ctx := t.Context()
+	cluster, err := proa.Start(ctx, proa.Options{SimNodes: 2})
+	check(t, err)
+	t.Cleanup(func() { check(t, cluster.Close()) })
+	environment := &envtest.Environment{
+		UseExistingCluster: new(true), Config: cluster.RESTConfig(),
+		CRDDirectoryPaths:     []string{"config/crd.yaml"},
+		WebhookInstallOptions: envtest.WebhookInstallOptions{Paths: []string{"config/webhooks.yaml"}},
+	}
+	_, err = environment.Start()
+	check(t, err)
+	t.Cleanup(func() { check(t, environment.Stop()) })
+
+	manager, stop := run(t, environment)
+	c, err := client.New(environment.Config, client.Options{Scheme: manager.GetScheme()})
+	check(t, err)
+	key, directory := client.ObjectKey{Namespace: "default", Name: "shop"}, &corev1.ConfigMap{}
+	site := &Site{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}, Spec: SiteSpec{Image: "nginx"}}
+	if err := c.Create(ctx, site); err == nil || !strings.Contains(err.Error(), "needs a fixed tag") {
+		t.Fatalf("the webhook let an untagged image through: %v", err)
+	}
+	site.Spec.Image = "nginx:1.27"
+	check(t, c.Create(ctx, site))
+	eventually(t, "both replicas are ready", func() bool { return c.Get(ctx, key, site) == nil && site.Status.ReadyReplicas == 2 })
+	check(t, c.Get(ctx, client.ObjectKey{Namespace: key.Namespace, Name: directoryName}, directory))
+	if host := directory.Data["shop"]; host != "shop.default.example.com" {
+		t.Errorf("it is listed as %q", host)
+	}
+	site.Spec.Host = "elsewhere.example.com"
+	if err := c.Update(ctx, site); !apierrors.IsInvalid(err) {
+		t.Errorf("moving it gave %v", err)
+	}
+
+	// With no operator, the finalizer holds the Site. The next leader finishes the job.
+	stop()
+	check(t, c.Delete(ctx, site))
+	check(t, c.Get(ctx, key, site))
+	run(t, environment)
+	eventually(t, "the Site is gone", func() bool { return apierrors.IsNotFound(c.Get(ctx, key, site)) })
+	eventually(t, "its Deployment is collected", func() bool { return apierrors.IsNotFound(c.Get(ctx, key, &appsv1.Deployment{})) })
+	emptied := &corev1.ConfigMap{}
+	if check(t, c.Get(ctx, client.ObjectKeyFromObject(directory), emptied)); len(emptied.Data) > 0 {
+		t.Errorf("the directory still has %v", emptied.Data)
+	}
+}
