@@ -49,6 +49,8 @@ func (c *call) serveDocument() error {
 		return nil
 	case parts[0] == "healthz" || parts[0] == "livez" || parts[0] == "readyz":
 		return c.health(parts[0], strings.Join(parts[1:], "/"))
+	case len(parts) == 3 && parts[0] == "debug" && parts[1] == "pprof":
+		return c.profile(parts[2])
 	case len(parts) > 1:
 	case parts[0] == "version":
 		return c.sendDocument("application/json", version.Info())

@@ -74,6 +74,13 @@ func New(config Config) (*Server, error) {
 		IdleTimeout:       90 * time.Second,
 		ErrorLog:          slog.NewLogLogger(config.Log.Handler(), slog.LevelDebug),
 		BaseContext:       func(net.Listener) context.Context { return base },
+		ConnState: func(c net.Conn, state http.ConnState) {
+			if secured := c.(*tls.Conn); state == http.StateActive {
+				if raw := secured.NetConn().(*gatheringConn); !raw.gathers.Load() && secured.ConnectionState().NegotiatedProtocol == "h2" {
+					raw.gathers.Store(true)
+				}
+			}
+		},
 		ConnContext: func(ctx context.Context, _ net.Conn) context.Context {
 			return context.WithValue(ctx, identityKey{}, &atomic.Pointer[identity]{})
 		},
@@ -84,7 +91,7 @@ func New(config Config) (*Server, error) {
 // Serve starts to answer on a listener, which Close closes.
 func (s *Server) Serve(listener net.Listener) {
 	s.serving.Go(func() {
-		if err := s.http.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
+		if err := s.http.ServeTLS(gatheringListener{listener}, "", ""); !errors.Is(err, http.ErrServerClosed) {
 			s.Log.Error("the API stopped listening", "address", listener.Addr(), "error", err)
 		}
 	})
