@@ -2,7 +2,15 @@
 package dynamic
 
 import (
+	"context"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+
 	"github.com/proa-project/proa/internal/admission"
+	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/reach"
 )
@@ -16,4 +24,76 @@ type Config struct {
 }
 
 // Plugins returns the plugins, in the order in which they run after the built-in ones.
-func Plugins(config Config) []admission.Plugin { return nil }
+func Plugins(config Config) []admission.Plugin {
+	r := &registry{dialer: config.Dialer}
+	for _, kind := range []*kinds.Kind{
+		kinds.MutatingWebhookConfiguration, kinds.MutatingAdmissionPolicy, kinds.MutatingAdmissionPolicyBinding,
+		kinds.ValidatingWebhookConfiguration, kinds.ValidatingAdmissionPolicy, kinds.ValidatingAdmissionPolicyBinding,
+	} {
+		config.Follow(kind.Resource(), func() { r.changes.Add(1) })
+	}
+	return []admission.Plugin{{Mutate: r.mutate, Validate: r.validate}}
+}
+
+func (r *registry) mutate(ctx context.Context, request *admission.Request) error {
+	in := r.current(request.Cluster).mutating.facing(request)
+	if in.empty() {
+		return nil
+	}
+	return (&mutator{write: write{Request: request, ctx: ctx}}).run(in)
+}
+
+func (r *registry) validate(ctx context.Context, request *admission.Request) error {
+	in := r.current(request.Cluster).validating.facing(request)
+	if in.empty() {
+		return nil
+	}
+	w := &write{Request: request, ctx: ctx}
+	if err := w.enforce(in.policies); err != nil {
+		return err
+	}
+	return w.consult(in.webhooks)
+}
+
+// phase is what users have put in force for mutation, or for validation, in order of name.
+type phase struct {
+	policies []boundPolicy
+	webhooks []*webhook
+}
+
+func (p phase) empty() bool { return len(p.policies)+len(p.webhooks) == 0 }
+
+// facing leaves out what a request is exempt from, so that a broken webhook or policy can
+// always be repaired.
+func (p phase) facing(r *admission.Request) phase {
+	switch r.Resource.Group {
+	case admissionv1.GroupName:
+		p.webhooks = nil
+		if r.Kind != kinds.MutatingWebhookConfiguration && r.Kind != kinds.ValidatingWebhookConfiguration {
+			p.policies = nil
+		}
+	case authenticationv1.GroupName, authorizationv1.GroupName:
+		p.policies = nil
+	}
+	return p
+}
+
+// write is one phase of one request's admission.
+type write struct {
+	*admission.Request
+	ctx context.Context
+
+	views  []*view
+	warned []string
+}
+
+func (w *write) warn(texts ...string) {
+	for _, text := range texts {
+		if text != "" && len(w.warned) < maxWarnings && !slices.Contains(w.warned, text) {
+			w.warned = append(w.warned, text)
+			w.Cluster.Warn(text)
+		}
+	}
+}
+
+const maxWarnings = 256
