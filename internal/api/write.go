@@ -260,6 +260,9 @@ func (w *attempt) writer() ownership.Writer {
 	}
 	if w.Kind.Custom != nil {
 		writer.ReplicasPath = w.Kind.Custom.ReplicasPath
+		writer.Convert = func(obj *object.Custom, apiVersion string) (*object.Custom, typed.ParseableType, error) {
+			return w.Kind.Custom.Convert(w.ctx, obj, apiVersion)
+		}
 	}
 	if sub, found := w.Kind.Subresources[w.Subresource]; found {
 		writer.Ignores = sub.Ignores

@@ -2,6 +2,7 @@
 package controller
 
 import (
+	"github.com/proa-project/proa/internal/controller/crd"
 	"github.com/proa-project/proa/internal/controller/deployment"
 	"github.com/proa-project/proa/internal/controller/endpointslice"
 	"github.com/proa-project/proa/internal/controller/eventttl"
@@ -44,5 +45,6 @@ func All(config Config) []Controller {
 func OfTheServer(facts selfdescription.Facts) []Controller {
 	return []Controller{
 		{"self-description", selfdescription.Component(facts)},
+		{"custom-resource-definitions", crd.Run},
 	}
 }

@@ -138,6 +138,9 @@ type Custom struct {
 	Prune func(obj object.Object) (lapses []error, err error)
 	// MergeType returns the schema by which fields are owned and applied.
 	MergeType func() (typed.ParseableType, error)
+	// Convert shows an object to the owners of fields in another version, with the schema
+	// that it then has. It returns no object if the definition lacks that version.
+	Convert func(ctx context.Context, obj *object.Custom, apiVersion string) (*object.Custom, typed.ParseableType, error)
 }
 
 // Storage returns the version of the kind in which its objects are stored.

@@ -4,27 +4,23 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/merge"
 	"sigs.k8s.io/structured-merge-diff/v6/typed"
 
 	"github.com/proa-project/proa/internal/object"
-	"github.com/proa-project/proa/internal/shape"
 )
 
 // Apply merges config, a decoded manifest, into live as server-side apply does, and
 // returns a new object with its managedFields set. On a create, live is an empty object.
 // Errors are API errors: a conflict, or a manifest that does not fit the kind.
 func Apply(live object.Object, config map[string]any, w Writer, force bool) (object.Object, error) {
-	t := shape.Of(reflect.TypeOf(live))
-	kind := schema.FromAPIVersionAndKind(w.APIVersion, t.Go.Name())
+	t, kind := w.typeOf(live)
 	manifest := &unstructured.Unstructured{Object: config}
 	if given := manifest.GroupVersionKind(); given != kind {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("invalid object type: %v", given))
@@ -39,21 +35,23 @@ func Apply(live object.Object, config map[string]any, w Writer, force bool) (obj
 	if len(ms) == 0 {
 		earlier := w
 		earlier.Manager = beforeFirstApply
-		ms = ms.record(compare(nil, live, w.Ignores), earlier)
+		if ms, err = ms.update(nil, live, earlier); err != nil {
+			return nil, failure("failed to create manager for existing fields: %v", err)
+		}
 	}
 
-	a := application{writer: w, managers: ms}
-	if a.config, err = t.MergeType().FromUnstructured(config); err != nil {
+	a := application{writer: w, managers: ms, like: live}
+	if a.config, err = t.FromUnstructured(config); err != nil {
 		return nil, failure("failed to create typed patch object (%s): %v", describe(manifest), err)
 	}
-	if a.live, err = t.MergeType().FromStructured(bare(live, kind), typed.AllowDuplicates); err != nil {
+	if a.live, err = typedValue(t, bare(live, kind)); err != nil {
 		return nil, failure("failed to create typed live object (%s): %v", describe(live), err)
 	}
 	merged, ms, err := a.run(force)
 	var conflicts merge.Conflicts
 	if errors.As(err, &conflicts) {
 		if w.Manager == kubectl {
-			conflicts = withoutLastApplied(conflicts, live, a.live, t.MergeType(), w.APIVersion)
+			conflicts = withoutLastApplied(conflicts, live, a.live, t, w.APIVersion)
 		}
 		if len(conflicts) > 0 {
 			return nil, conflictError(conflicts)
@@ -67,12 +65,8 @@ func Apply(live object.Object, config map[string]any, w Writer, force bool) (obj
 	var result object.Object
 	if merged == nil {
 		result = object.Copy(bare(live, kind))
-	} else {
-		result = reflect.New(t.Go).Interface().(object.Object)
-		content, _ := merged.AsValue().Unstructured().(map[string]any)
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(content, result); err != nil {
-			return nil, failure("failed to convert new object (%s) to proper version: %v", describe(manifest), err)
-		}
+	} else if result, err = objectLike(live, merged); err != nil {
+		return nil, failure("failed to convert new object (%s) to proper version: %v", describe(manifest), err)
 	}
 	if w.Manager == kubectl {
 		if err := refreshLastApplied(result, config); err != nil {
@@ -108,49 +102,29 @@ func describe(obj object.Object) string {
 // schema, and so does not depend on the object having a Go type.
 type application struct {
 	live, config *typed.TypedValue
+	like         object.Object
 	managers     managers
 	writer       Writer
 }
 
 // run returns the merged object, which is nil if nothing changed, and its managers.
 func (a *application) run(force bool) (*typed.TypedValue, managers, error) {
-	version := fieldpath.APIVersion(a.writer.APIVersion)
-	ms, applier := append(managers(nil), a.managers...).including(a.writer.identity(byApply), "")
-	applier.version = a.writer.APIVersion
-
-	keys := make([]string, len(ms))
-	before := make(fieldpath.ManagedFields, len(ms))
-	for i, m := range ms {
-		keys[i] = m.key()
-		if m.fields != nil {
-			before[keys[i]] = fieldpath.NewVersionedSet(m.fields.paths, version, m.Operation == byApply)
-		}
-	}
-	updater := merge.Updater{Converter: oneVersion{}}
-	if len(a.writer.Ignores) > 0 {
-		ignored := fieldpath.NewSet()
-		for _, dotted := range a.writer.Ignores {
-			ignored.Insert(pathOf(strings.Split(dotted, ".")...))
-		}
-		updater.IgnoreFilter = map[fieldpath.APIVersion]fieldpath.Filter{version: fieldpath.NewExcludeSetFilter(ignored)}
-	}
-	merged, after, err := updater.Apply(a.live, a.config, version, before, applier.key(), force)
+	w := a.writer
+	ms, applier := append(managers(nil), a.managers...).including(w.identity(byApply), w.APIVersion)
+	updater, before := w.updater(a.like, ms)
+	merged, after, err := updater.Apply(a.live, a.config, fieldpath.APIVersion(w.APIVersion), before, applier.key(), force)
 	if err != nil {
 		return nil, nil, err
 	}
-
 	for i := range ms {
-		paths := fieldpath.NewSet()
-		if kept := after[keys[i]]; kept != nil {
-			paths = kept.Set()
-		}
+		paths := pathsOf(after, ms[i].key())
 		if &ms[i] == applier {
 			paths = paths.Difference(unowned())
 		}
 		ms[i].fields = ms[i].fields.replace(paths)
 	}
-	if merged != nil {
-		applier.time = stamp(a.writer.Time)
+	if applier.version = w.APIVersion; merged != nil {
+		applier.time = stamp(w.Time)
 	}
 	return merged, ms, nil
 }
@@ -171,12 +145,3 @@ func pathOf(names ...string) fieldpath.Path {
 	}
 	return path
 }
-
-// oneVersion is the converter for a kind whose fields have the same paths in every version.
-type oneVersion struct{}
-
-func (oneVersion) Convert(v *typed.TypedValue, _ fieldpath.APIVersion) (*typed.TypedValue, error) {
-	return v, nil
-}
-
-func (oneVersion) IsMissingVersionError(error) bool { return false }

@@ -26,6 +26,9 @@ type Writer struct {
 	Time    time.Time
 	// Custom is the schema of an *object.Custom, and nil for a built-in kind.
 	Custom *typed.ParseableType
+	// Convert shows a custom object in the version that another manager wrote in, with the
+	// schema that it then has. It returns no object if that version is gone.
+	Convert func(obj *object.Custom, apiVersion string) (*object.Custom, typed.ParseableType, error)
 	// ReplicasPath is where a custom kind's scale subresource writes, as in ".spec.replicas".
 	ReplicasPath string
 }
@@ -66,7 +69,20 @@ func Update(obj, old object.Object, w Writer) {
 		obj.SetManagedFields(nil) // untracked until someone applies it
 		return
 	}
-	obj.SetManagedFields(ms.record(compare(old, obj, w.Ignores), w).encode())
+	ms, err := ms.update(old, obj, w)
+	if err != nil {
+		obj.SetManagedFields(stored) // an object that does not fit its schema is for validation to judge
+		return
+	}
+	obj.SetManagedFields(ms.encode())
+}
+
+// update notes that w turned old, which may be nil, into obj. Only a custom object can fail.
+func (ms managers) update(old, obj object.Object, w Writer) (managers, error) {
+	if w.Custom != nil {
+		return ms.updateCustom(old, obj, w)
+	}
+	return ms.record(compare(old, obj, w.Ignores), w), nil
 }
 
 // asksForReset reports whether a request's managedFields are [] or [{}].

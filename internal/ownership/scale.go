@@ -1,9 +1,12 @@
 package ownership
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
+	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/merge"
 
@@ -24,7 +27,8 @@ func Scale(obj, old object.Object, w Writer, apply, force bool) error {
 	if err != nil {
 		return failure("failed to decode managed fields: %v", err)
 	}
-	path := pathOf("spec", "replicas")
+	names := strings.Split(cmp.Or(w.ReplicasPath, ".spec.replicas"), ".")[1:]
+	path := pathOf(names...)
 	replicas := fieldpath.NewSet(path)
 	owns := func(m manager) bool { return m.fields != nil && m.fields.paths.Has(path) }
 	grant := func(id identity) {
@@ -33,7 +37,7 @@ func Scale(obj, old object.Object, w Writer, apply, force bool) error {
 		m.fields = m.fields.with(replicas)
 	}
 
-	from, to := replicasOf(old), replicasOf(obj)
+	from, to := replicasOf(old, names), replicasOf(obj, names)
 	owned := slices.ContainsFunc(ms, owns)
 	writer := w.identity(byUpdate)
 	if apply {
@@ -50,7 +54,7 @@ func Scale(obj, old object.Object, w Writer, apply, force bool) error {
 		ms[i].fields = m.fields.without(replicas)
 		if m.identity != writer {
 			owner := identify(m.Name, m.Operation, scaleVersion, m.Subresource)
-			conflicts = append(conflicts, merge.Conflict{Manager: owner.key(), Path: path})
+			conflicts = append(conflicts, merge.Conflict{Manager: owner.key(), Path: pathOf("spec", "replicas")})
 		}
 	}
 	if apply && !force && len(conflicts) > 0 {
@@ -63,7 +67,11 @@ func Scale(obj, old object.Object, w Writer, apply, force bool) error {
 	return nil
 }
 
-func replicasOf(obj object.Object) int64 {
+func replicasOf(obj object.Object, names []string) int64 {
+	if custom, is := obj.(*object.Custom); is {
+		count, _, _ := unstructured.NestedInt64(custom.Content, names...) // anything else counts as none
+		return count
+	}
 	count := contentOf(reflect.ValueOf(obj).Elem().FieldByName("Spec").FieldByName("Replicas"))
 	if !count.IsValid() {
 		return 0

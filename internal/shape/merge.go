@@ -96,5 +96,10 @@ type Scalar interface {
 
 // HoldsObject reports whether t is an opaque type that holds arbitrary JSON.
 func (t *Type) HoldsObject() bool {
-	return t.Kind == Opaque && !t.Go.Implements(reflect.TypeFor[Scalar]())
+	if t.Kind != Opaque {
+		return false
+	}
+	// The unions in a definition's schema have the methods, but name no type.
+	scalar, is := reflect.Zero(t.Go).Interface().(Scalar)
+	return !is || len(scalar.OpenAPISchemaType()) == 0
 }

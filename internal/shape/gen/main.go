@@ -19,6 +19,9 @@ import (
 var sources = map[string][]string{
 	"k8s.io/api":          {"*/v[0-9]"},
 	"k8s.io/apimachinery": {"pkg/apis/meta/v1"},
+
+	"k8s.io/apiextensions-apiserver": {"pkg/apis/apiextensions/v1"},
+	"k8s.io/kube-aggregator":         {"pkg/apis/apiregistration/v1"},
 }
 
 func main() {
