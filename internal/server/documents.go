@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/kinds"
-	"github.com/proa-project/proa/internal/server/openapi"
 	"github.com/proa-project/proa/internal/version"
 )
 
@@ -30,7 +29,7 @@ func (s *Server) describe() *description {
 	fresh := &description{
 		catalog:       catalog,
 		groupVersions: sync.OnceValue(func() []groupVersion { return groupVersionsOf(catalog.Served) }),
-		openAPI:       sync.OnceValue(func() http.Handler { return openapi.Handler(catalog.Served, version.Kubernetes) }),
+		openAPI:       sync.OnceValue(func() http.Handler { return s.openAPI.Handler(catalog.Served, version.Kubernetes) }),
 	}
 	s.described.Store(fresh)
 	return fresh

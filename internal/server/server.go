@@ -23,6 +23,7 @@ import (
 
 	"github.com/proa-project/proa/internal/api"
 	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/server/openapi"
 )
 
 // Config holds what a server needs.
@@ -45,6 +46,7 @@ type Server struct {
 	http      *http.Server
 	metrics   *metrics
 	described atomic.Pointer[description]
+	openAPI   openapi.Library
 
 	stop context.CancelFunc
 	// requests is held for reading by each request, so that Close can wait for them all.

@@ -1,6 +1,8 @@
 package openapi
 
 import (
+	"encoding/json"
+	"fmt"
 	"maps"
 	"net/http"
 	"strconv"
@@ -25,27 +27,52 @@ type builder struct {
 	dialect     dialect
 	paths       map[string]node
 	definitions map[string]*schema
+	// custom holds the definitions of custom kinds and their lists.
+	custom node
 }
 
-func describe(d dialect, served []*kinds.Kind, version string) node {
-	b := &builder{dialect: d, paths: map[string]node{}, definitions: map[string]*schema{}}
+func build(d dialect, served []*kinds.Kind) (*builder, error) {
+	b := &builder{dialect: d, paths: map[string]node{}, definitions: map[string]*schema{}, custom: node{}}
 	for _, kind := range served {
-		b.addKind(kind)
+		if err := b.addKind(kind); err != nil {
+			return nil, fmt.Errorf("%v: %w", kind.GroupVersionKind(), err)
+		}
+	}
+	return b, nil
+}
+
+// supplement returns, in version 2, what custom kinds add to the document of the built-in ones.
+func supplement(custom []*kinds.Kind) ([]byte, error) {
+	b, err := build(v2, custom)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(node{"swagger": "2.0", "info": node{"title": "", "version": ""}, "paths": b.paths, "definitions": b.custom})
+}
+
+func describe(d dialect, served []*kinds.Kind, version string) ([]byte, error) {
+	b, err := build(d, served)
+	if err != nil {
+		return nil, err
+	}
+	definitions := b.custom
+	for name, s := range b.definitions {
+		definitions[name] = s
 	}
 	info := node{"title": "Kubernetes", "version": version}
 	security := node{"BearerToken": node{
 		"type": "apiKey", "name": "authorization", "in": "header", "description": "Bearer Token authentication",
 	}}
 	if d == v2 {
-		return node{
-			"swagger": "2.0", "info": info, "paths": b.paths, "definitions": b.definitions,
+		return json.Marshal(node{
+			"swagger": "2.0", "info": info, "paths": b.paths, "definitions": definitions,
 			"securityDefinitions": security, "security": []node{{"BearerToken": []string{}}},
-		}
+		})
 	}
-	return node{
+	return json.Marshal(node{
 		"openapi": "3.0.0", "info": info, "paths": b.paths,
-		"components": node{"schemas": b.definitions, "securitySchemes": security},
-	}
+		"components": node{"schemas": definitions, "securitySchemes": security},
+	})
 }
 
 // operation is one method of one path, in neither dialect.
@@ -124,10 +151,12 @@ func content(mediaTypes []string, s *schema) node {
 	return byType
 }
 
+var pathParameterDocs = map[string]string{"name": "The object's name.", "namespace": "The object's namespace.", "path": "The path to ask for."}
+
 func (b *builder) pathParameters(path string) (parameters []node) {
-	for _, name := range []string{"name", "namespace"} {
+	for _, name := range []string{"name", "namespace", "path"} {
 		if strings.Contains(path, "{"+name+"}") {
-			p := b.parameter("path", parameter{name, "string", "The object's " + name + "."})
+			p := b.parameter("path", parameter{name, "string", pathParameterDocs[name]})
 			p["required"] = true
 			parameters = append(parameters, p)
 		}

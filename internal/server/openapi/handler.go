@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"compress/gzip"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -14,11 +13,7 @@ import (
 	"strings"
 	"sync"
 
-	openapiv2 "github.com/google/gnostic-models/openapiv2"
 	"github.com/munnerz/goautoneg"
-	"google.golang.org/protobuf/proto"
-
-	"github.com/proa-project/proa/internal/kinds"
 )
 
 const (
@@ -28,56 +23,6 @@ const (
 	oldProtobufType = "application/com.github.proto-openapi.spec.v2@v1.0+protobuf"
 )
 
-// Handler serves /openapi/v2, /openapi/v3 and what lies beneath it, for the served kinds
-// that are not internal. Each document is built when it is first needed.
-func Handler(served []*kinds.Kind, version string) http.Handler {
-	var all []*kinds.Kind
-	byPath := map[string][]*kinds.Kind{}
-	for _, kind := range served {
-		if !kind.Internal {
-			all = append(all, kind)
-			byPath[groupPath(kind)] = append(byPath[groupPath(kind)], kind)
-		}
-	}
-
-	mux := http.NewServeMux()
-	groups := map[string]lazyDocument{}
-	for path, members := range byPath {
-		groups[path] = lazily(jsonType, func() ([]byte, error) { return json.Marshal(describe(v3, members, version)) })
-		mux.Handle("GET /openapi/v3/"+path, offer{jsonType: groups[path]})
-	}
-	index := offer{jsonType: lazily(jsonType, func() ([]byte, error) { return indexOf(groups) })}
-	mux.Handle("GET /openapi/v3", index)
-	mux.Handle("GET /openapi/v3/{$}", index)
-
-	swagger := func() ([]byte, error) { return json.Marshal(describe(v2, all, version)) }
-	protobuf := lazily(protobufType, func() ([]byte, error) {
-		text, err := swagger()
-		if err != nil {
-			return nil, err
-		}
-		parsed, err := openapiv2.ParseDocument(text)
-		if err != nil {
-			return nil, err
-		}
-		return proto.Marshal(parsed)
-	})
-	mux.Handle("GET /openapi/v2", offer{jsonType: lazily(jsonType, swagger), protobufType: protobuf, oldProtobufType: protobuf})
-	return mux
-}
-
-func indexOf(groups map[string]lazyDocument) ([]byte, error) {
-	paths := node{}
-	for path, build := range groups {
-		doc, err := build()
-		if err != nil {
-			return nil, err
-		}
-		paths[path] = node{"serverRelativeURL": "/openapi/v3/" + path + "?hash=" + doc.hash}
-	}
-	return json.Marshal(node{"paths": paths})
-}
-
 // document is kept compressed, which takes far less memory and is how clients ask for it.
 type document struct {
 	contentType, hash string
@@ -86,7 +31,20 @@ type document struct {
 
 type lazyDocument func() (*document, error)
 
-func lazily(contentType string, build func() ([]byte, error)) lazyDocument {
+func (build lazyDocument) content() ([]byte, error) {
+	doc, err := build()
+	if err != nil {
+		return nil, err
+	}
+	reader, err := gzip.NewReader(bytes.NewReader(doc.compressed))
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(reader)
+}
+
+// lazily names a document by hash or, if that is empty, by its content.
+func lazily(contentType, hash string, build func() ([]byte, error)) lazyDocument {
 	return sync.OnceValues(func() (*document, error) {
 		content, err := build()
 		if err != nil {
@@ -100,7 +58,10 @@ func lazily(contentType string, build func() ([]byte, error)) lazyDocument {
 		if err := compressor.Close(); err != nil {
 			return nil, err
 		}
-		return &document{contentType, fmt.Sprintf("%X", sha256.Sum256(content)), bytes.Clone(buffer.Bytes())}, nil
+		if hash == "" {
+			hash = fmt.Sprintf("%X", sha256.Sum256(content))
+		}
+		return &document{contentType, hash, bytes.Clone(buffer.Bytes())}, nil
 	})
 }
 

@@ -23,7 +23,7 @@ import (
 	"github.com/proa-project/proa/internal/server/openapi"
 )
 
-var handler = openapi.Handler(kinds.Builtin, "1.36")
+var handler = new(openapi.Library).Handler(kinds.Builtin, "1.36")
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -52,8 +52,8 @@ func TestKubectlLeavesValidationToTheServer(t *testing.T) {
 	v3 := resource.NewQueryParamVerifierV3(nil, client.OpenAPIV3(), resource.QueryParamFieldValidation)
 	v2 := resource.NewQueryParamVerifier(nil, kubectlopenapi.NewOpenAPIGetter(client), resource.QueryParamFieldValidation)
 	for _, kind := range kinds.Builtin {
-		if kind.Internal {
-			continue
+		if kind.Internal || kind.Transient || kind.ReadOnly {
+			continue // kubectl looks at the patch operation
 		}
 		for _, verifier := range []resource.Verifier{v3, v2} {
 			if err := verifier.HasSupport(kind.GroupVersionKind()); err != nil {
@@ -131,7 +131,7 @@ func links(t *testing.T) (urls []string) {
 }
 
 func TestDocumentsAreWholeAndRepeatable(t *testing.T) {
-	another := openapi.Handler(kinds.Builtin, "1.36")
+	another := new(openapi.Library).Handler(kinds.Builtin, "1.36")
 	for _, url := range append(links(t), "/openapi/v2") {
 		text := get(handler, url).Body.String()
 		if text != get(another, url).Body.String() {
@@ -141,7 +141,7 @@ func TestDocumentsAreWholeAndRepeatable(t *testing.T) {
 			t.Errorf("%s describes an internal kind", url)
 		}
 		defined := map[string]bool{}
-		for _, match := range regexp.MustCompile(`"(io\.k8s[\w.]+)":\{`).FindAllStringSubmatch(text, -1) {
+		for _, match := range regexp.MustCompile(`"(io\.k8s[\w.-]+)":\{`).FindAllStringSubmatch(text, -1) {
 			defined[match[1]] = true
 		}
 		for _, match := range regexp.MustCompile(`"\$ref":"[^"]*/([^"]+)"`).FindAllStringSubmatch(text, -1) {
@@ -177,7 +177,7 @@ func BenchmarkFirstRequest(b *testing.B) {
 	for path, accept := range map[string]string{"v3": "*/*", "v2": "application/com.github.proto-openapi.spec.v2@v1.0+protobuf"} {
 		b.Run(path, func(b *testing.B) {
 			for b.Loop() {
-				get(openapi.Handler(kinds.Builtin, "1.36"), "/openapi/"+path, "Accept", accept, "Accept-Encoding", "gzip")
+				get(new(openapi.Library).Handler(kinds.Builtin, "1.36"), "/openapi/"+path, "Accept", accept, "Accept-Encoding", "gzip")
 			}
 		})
 	}

@@ -45,30 +45,40 @@ type endpoint struct {
 	tag         string
 	// subject names the endpoint in descriptions.
 	subject string
+	// custom and readOnly are as the kind says.
+	custom, readOnly bool
 }
 
-func (b *builder) addKind(kind *kinds.Kind) {
+func (b *builder) addKind(kind *kinds.Kind) (err error) {
 	name := groupVersionKind{kind.Group, kind.Kind, kind.Version}
 	e := endpoint{builder: b, path: "/" + groupPath(kind) + "/" + kind.Plural, noun: kind.Kind, subject: "the specified " + kind.Kind}
-	e = e.serving(kind.New(), name)
+	e.kind, e.custom, e.readOnly = name, kind.Custom != nil, kind.ReadOnly
+	if !e.custom {
+		e.object = b.defineKind(kind.New(), name)
+	} else if e.object, err = b.defineCustom(kind, name); err != nil {
+		return err
+	}
 	for word := range strings.SplitSeq(strings.TrimSuffix(cmp.Or(kind.Group, "core"), ".k8s.io"), ".") {
 		e.group += capitalize(word)
 	}
 	e.tag = strings.ToLower(e.group[:1]) + e.group[1:] + "_" + kind.Version
 	e.group += capitalize(kind.Version)
 
-	list := operation{
-		method: "get", action: "list", description: "list or watch objects of kind " + kind.Kind,
-		query: queryOf[metav1.ListOptions](), result: b.defineList(e.object, name), produces: listTypes,
-	}
+	everywhere := e
+	everywhere.noun += "ForAllNamespaces"
 	if kind.Namespaced {
-		everywhere := e
-		everywhere.noun += "ForAllNamespaces"
-		everywhere.add("list", list)
 		e.path, e.noun = "/"+groupPath(kind)+"/namespaces/{namespace}/"+kind.Plural, "Namespaced"+kind.Kind
 	}
-	e.add("list", list)
-	e.addCreate()
+	if e.addCreate(); kind.Transient {
+		return nil
+	}
+	list := operation{
+		method: "get", action: "list", description: "list or watch objects of kind " + kind.Kind,
+		query: queryOf[metav1.ListOptions](), result: b.defineList(e.object, kind), produces: listTypes,
+	}
+	if e.add("list", list); kind.Namespaced {
+		everywhere.add("list", list)
+	}
 
 	remove := operation{
 		method: "delete", action: "delete", query: queryOf[metav1.DeleteOptions](), codes: []int{http.StatusAccepted},
@@ -89,6 +99,7 @@ func (b *builder) addKind(kind *kinds.Kind) {
 	e.add("delete", remove)
 	e.addReadAndWrite()
 	e.addSubresources(kind)
+	return nil
 }
 
 func (e endpoint) addSubresources(kind *kinds.Kind) {
@@ -102,14 +113,17 @@ func (e endpoint) addSubresources(kind *kinds.Kind) {
 	if kind.Scale != nil {
 		e.beneath("scale").serving(autoscalingv1.Scale{}, groupVersionKind{"autoscaling", "Scale", "v1"}).addReadAndWrite()
 	}
-	if e.kind == (groupVersionKind{"", "Pod", "v1"}) {
+	if kind == kinds.Pod || kind == kinds.Service || kind == kinds.Node {
+		e.beneath("proxy").addProxy(kind.Kind + "ProxyOptions")
+	}
+	if kind == kinds.Pod {
 		e.beneath("binding").serving(corev1.Binding{}, groupVersionKind{"", "Binding", "v1"}).addCreate()
 		e.beneath("log").add("read", operation{
 			method: "get", action: "get", query: queryOf[corev1.PodLogOptions](),
 			result: &schema{Type: "string"}, produces: slices.Concat([]string{"text/plain"}, objectTypes),
 		})
-		e.beneath("exec").addConnect("PodExecOptions", queryOf[corev1.PodExecOptions]())
-		e.beneath("portforward").addConnect("PodPortForwardOptions", queryOf[corev1.PodPortForwardOptions]())
+		e.beneath("exec").addConnect("PodExecOptions", queryOf[corev1.PodExecOptions](), "get", "post")
+		e.beneath("portforward").addConnect("PodPortForwardOptions", queryOf[corev1.PodPortForwardOptions](), "get", "post")
 	}
 }
 
@@ -127,11 +141,17 @@ func (e endpoint) serving(example any, kind groupVersionKind) endpoint {
 
 // add describes an operation, filling in what it leaves out from the endpoint.
 func (e endpoint) add(verb string, op operation) {
+	if e.readOnly && op.method != "get" {
+		return
+	}
 	op.id, op.tag, op.kind = verb+e.group+e.noun, e.tag, e.kind
 	op.description = cmp.Or(op.description, verb+" "+e.subject)
 	op.result = cmp.Or(op.result, e.object)
 	if op.produces == nil {
 		op.produces = objectTypes
+	}
+	if e.custom {
+		op.consumes, op.produces = withoutGoTypes(op.consumes), withoutGoTypes(op.produces)
 	}
 	e.addOperation(e.path, op)
 }
@@ -158,10 +178,18 @@ func (e endpoint) addReadAndWrite() {
 	})
 }
 
-func (e endpoint) addConnect(optionsKind string, query []parameter) {
+func (e endpoint) addProxy(optionsKind string) {
+	methods := []string{"get", "head", "options", "post", "put", "patch", "delete"}
+	query := []parameter{{"path", "string", pathParameterDocs["path"]}}
+	e.addConnect(optionsKind, query, methods...)
+	e.path, e.noun = e.path+"/{path}", e.noun+"WithPath"
+	e.addConnect(optionsKind, query, methods...)
+}
+
+func (e endpoint) addConnect(optionsKind string, query []parameter, methods ...string) {
 	e.kind.Kind = optionsKind
 	noun := e.noun
-	for _, method := range []string{"get", "post"} {
+	for _, method := range methods {
 		e.noun = capitalize(method) + noun
 		e.add("connect", operation{
 			method: method, action: "connect", description: "connect to " + e.subject,

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/shape"
 )
 
@@ -88,12 +89,20 @@ func (b *builder) annotatable(s *schema) *schema {
 	return s
 }
 
+func nameOf(goType reflect.Type) string {
+	host, pkg, _ := strings.Cut(goType.PkgPath(), "/")
+	return definitionName(host, strings.ReplaceAll(pkg, "/", "."), goType.Name())
+}
+
+func definitionName(domain, pkg, name string) string {
+	parts := strings.Split(domain, ".")
+	slices.Reverse(parts)
+	return strings.Join(append(parts, pkg, name), ".")
+}
+
 // define adds a struct and all that it contains to the definitions, and returns its name.
 func (b *builder) define(goType reflect.Type) string {
-	host, pkg, _ := strings.Cut(goType.PkgPath(), "/")
-	parts := strings.Split(host, ".")
-	slices.Reverse(parts)
-	name := strings.Join(append(parts, strings.ReplaceAll(pkg, "/", "."), goType.Name()), ".")
+	name := nameOf(goType)
 	if b.definitions[name] != nil {
 		return name
 	}
@@ -103,7 +112,8 @@ func (b *builder) define(goType reflect.Type) string {
 	b.definitions[name] = s
 	example := reflect.Zero(goType).Interface()
 	if scalar, ok := example.(shape.Scalar); ok {
-		s.Type, s.Format = scalar.OpenAPISchemaType()[0], scalar.OpenAPISchemaFormat()
+		// A union in a definition's schema names no type.
+		s.Type, s.Format = strings.Join(scalar.OpenAPISchemaType(), ""), scalar.OpenAPISchemaFormat()
 	}
 	if union, ok := example.(interface{ OpenAPIV3OneOfTypes() []string }); ok && b.dialect == v3 {
 		s.Type = ""
@@ -145,16 +155,19 @@ func (b *builder) defineKind(example any, kind groupVersionKind) *schema {
 }
 
 // defineList defines the list of the kind that item refers to, and refers to it.
-func (b *builder) defineList(item *schema, kind groupVersionKind) *schema {
-	s := &schema{Type: "object", Description: kind.Kind + "List is a list of " + kind.Kind + " objects.", Required: []string{"items"}}
+func (b *builder) defineList(item *schema, kind *kinds.Kind) *schema {
+	s := &schema{Type: "object", Description: kind.ListKind() + " is a list of " + kind.Kind + " objects.", Required: []string{"items"}}
 	b.addFields(s, shape.Of(reflect.TypeFor[metav1.TypeMeta]()))
 	s.Properties["metadata"] = b.annotatable(b.schemaOf(shape.Of(reflect.TypeFor[metav1.ListMeta]())))
 	s.Properties["metadata"].Description = "Standard list metadata."
 	s.Properties["items"] = &schema{Type: "array", Items: b.annotatable(item), Description: "The objects in the list."}
-	kind.Kind += "List"
-	s.Kinds = []groupVersionKind{kind}
-	name := path.Base(item.Ref) + "List"
-	b.definitions[name] = s
+	s.Kinds = []groupVersionKind{{kind.Group, kind.ListKind(), kind.Version}}
+	name := strings.TrimSuffix(path.Base(item.Ref), kind.Kind) + kind.ListKind()
+	if kind.Custom != nil {
+		b.custom[name] = s
+	} else {
+		b.definitions[name] = s
+	}
 	return b.refer(name)
 }
 
@@ -163,7 +176,10 @@ func docsOf(goType reflect.Type) map[string]string {
 	if documented, ok := reflect.Zero(goType).Interface().(interface{ SwaggerDoc() map[string]string }); ok {
 		return documented.SwaggerDoc()
 	}
-	return nil
+	if strings.HasPrefix(goType.PkgPath(), "k8s.io/apimachinery/") {
+		return nil
+	}
+	return extensionDocs()[nameOf(goType)]
 }
 
 // describeOpaque describes the types that come with no description.
