@@ -58,7 +58,7 @@ func (s *selection) matches(obj object.Object) bool {
 			return false
 		}
 	}
-	return s.labels.Matches(labels.Set(obj.GetLabels()))
+	return s.labels.Empty() || s.labels.Matches(labels.Set(obj.GetLabels()))
 }
 
 // show returns the objects of n records in the version that was asked for.

@@ -33,7 +33,10 @@ const (
 var envelopeEnd = []byte{3<<3 | 2, 0, 4<<3 | 2, 0}
 
 func appendField(buf []byte, number protowire.Number, m message) ([]byte, error) {
-	size := m.Size()
+	return appendSized(buf, number, m, m.Size())
+}
+
+func appendSized(buf []byte, number protowire.Number, m message, size int) ([]byte, error) {
 	buf = slices.Grow(appendFieldHeader(buf, number, size), size+len(envelopeEnd))
 	end := len(buf) + size
 	_, err := m.MarshalToSizedBuffer(buf[len(buf):end])
@@ -44,7 +47,7 @@ func appendFieldHeader(buf []byte, number protowire.Number, size int) []byte {
 	return protowire.AppendVarint(protowire.AppendTag(buf, number, protowire.BytesType), uint64(size))
 }
 
-func fieldSize(m message) int { return 1 + protowire.SizeBytes(m.Size()) }
+func fieldSize(size int) int { return 1 + protowire.SizeBytes(size) }
 
 func appendEnvelopeStart(buf []byte, gvk schema.GroupVersionKind) ([]byte, error) {
 	typeMeta := runtime.TypeMeta{APIVersion: gvk.GroupVersion().String(), Kind: gvk.Kind}
@@ -94,13 +97,14 @@ func DecodeProtobuf(data []byte, into runtime.Object) error {
 }
 
 func (l *List) writeProtobuf(out *chunks) error {
-	size := fieldSize(&l.Meta)
-	for _, item := range l.Items {
+	size, sizes := fieldSize(l.Meta.Size()), make([]int, len(l.Items))
+	for i, item := range l.Items {
 		m, err := asMessage(item)
 		if err != nil {
 			return err
 		}
-		size += fieldSize(m)
+		sizes[i] = m.Size()
+		size += fieldSize(sizes[i])
 	}
 	var err error
 	if out.buf, err = appendEnvelopeStart(out.buf, l.Kind); err != nil {
@@ -109,8 +113,8 @@ func (l *List) writeProtobuf(out *chunks) error {
 	if out.buf, err = appendField(appendFieldHeader(out.buf, envelopeRaw, size), listMeta, &l.Meta); err != nil {
 		return err
 	}
-	for _, item := range l.Items {
-		if out.buf, err = appendField(out.buf, listItems, item.(message)); err != nil {
+	for i, item := range l.Items {
+		if out.buf, err = appendSized(out.buf, listItems, item.(message), sizes[i]); err != nil {
 			return err
 		}
 		if err := out.spill(); err != nil {
