@@ -8,6 +8,7 @@ import (
 	"github.com/proa-project/proa/internal/controller/eventttl"
 	"github.com/proa-project/proa/internal/controller/garbagecollector"
 	"github.com/proa-project/proa/internal/controller/namespace"
+	"github.com/proa-project/proa/internal/controller/policystatus"
 	"github.com/proa-project/proa/internal/controller/replicaset"
 	"github.com/proa-project/proa/internal/controller/rootca"
 	"github.com/proa-project/proa/internal/controller/selfdescription"
@@ -38,6 +39,7 @@ func All(config Config) []Controller {
 		{"namespace-controller", namespace.Run},
 		{"garbage-collector-controller", garbagecollector.Run},
 		{"event-ttl-controller", eventttl.Run},
+		{"validatingadmissionpolicy-status-controller", policystatus.Run},
 	}
 }
 
