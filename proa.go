@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/moby/sys/atomicwriter"
 	"k8s.io/client-go/rest"
@@ -40,6 +41,8 @@ type Options struct {
 	Port int
 	// Disable names parts to leave out: "controllers", "scheduler", "dns" or "proxy".
 	Disable []string
+	// EventTTL is how long an Event is kept after its last write. Zero means an hour.
+	EventTTL time.Duration
 	// Log receives warnings and errors. Nil discards them.
 	Log *slog.Logger
 }
@@ -52,6 +55,8 @@ func (o *Options) check() error {
 		return fmt.Errorf("cannot run %d simulated nodes: choose from 0 to %d", o.SimNodes, cluster.MaxSimNodes)
 	case o.Port < 0 || o.Port > 65535:
 		return fmt.Errorf("%d is not a port: choose from 1 to 65535, or 0 for any", o.Port)
+	case o.EventTTL < 0:
+		return fmt.Errorf("cannot keep Events for %v: choose a time such as 1h", o.EventTTL)
 	case o.Nodes > 0 && o.DataDir == "":
 		return errors.New("a real node needs a data directory")
 	}
@@ -173,7 +178,8 @@ func (c *Cluster) startControlPlane(ctx context.Context, options Options) (*clus
 		}
 	}
 	return cluster.Start(ctx, cluster.Config{
-		Loop: loop.NewReal(c.log), Backend: backend, Authority: c.authority, FrontProxy: c.frontProxy, Disable: options.Disable, Log: c.log,
+		Loop: loop.NewReal(c.log), Backend: backend, Authority: c.authority, FrontProxy: c.frontProxy,
+		EventTTL: options.EventTTL, Disable: options.Disable, Log: c.log,
 	})
 }
 

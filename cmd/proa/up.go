@@ -60,6 +60,7 @@ next start to adopt.`,
 	flags.IntVar(&u.SimNodes, "sim-nodes", 0, "simulated nodes to run")
 	flags.BoolVar(&u.InMemory, "in-memory", false, "keep the API's objects in memory only")
 	flags.IntVar(&u.Port, "port", 6443, "the API's port on 127.0.0.1; 0 takes any that is free")
+	flags.DurationVar(&u.EventTTL, "event-ttl", cluster.DefaultEventTTL, "how long an Event is kept after its last write")
 	flags.StringSliceVar(&u.Disable, "disable", nil, "parts to leave out: "+strings.Join(cluster.Parts, ", "))
 	cobra.CheckErr(command.RegisterFlagCompletionFunc("disable", cobra.FixedCompletions(cluster.Parts, cobra.ShellCompDirectiveNoFileComp)))
 	return command

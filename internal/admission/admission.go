@@ -71,5 +71,7 @@ type Plugin struct {
 var Builtin = []Plugin{
 	{Mutate: namespaceLifecycle},
 	{Mutate: defaultServiceAccount},
+	{Mutate: nameRequester},
 	{Validate: warnOfGaps},
+	{Validate: warnOfIdleness},
 }

@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/proa-project/proa/internal/aggregate"
 	"github.com/proa-project/proa/internal/controller/selfdescription"
@@ -36,6 +38,9 @@ var (
 	APIAddress   = netip.MustParseAddr("10.96.0.1")
 	DNSAddress   = netip.MustParseAddr("10.96.0.10")
 )
+
+// DefaultEventTTL is upstream's.
+const DefaultEventTTL = time.Hour
 
 // Domain ends the cluster's DNS names.
 const Domain = "cluster.local"
@@ -68,8 +73,10 @@ type Config struct {
 	Authority *auth.Authority
 	// FrontProxy vouches for the server to aggregated ones. Nil has one generated.
 	FrontProxy *auth.Authority
-	Disable    []string
-	Log        *slog.Logger
+	// EventTTL is how long an Event outlives its last write. Zero means DefaultEventTTL.
+	EventTTL time.Duration
+	Disable  []string
+	Log      *slog.Logger
 	// Trespass, if set, hears of each read that a component makes outside its subscriptions.
 	Trespass func(error)
 }
@@ -124,7 +131,7 @@ func (c *Cluster) start() (err error) {
 	own := append(controller.OfTheServer(selfdescription.Facts{
 		ClientCA: c.Authority.Certificate, FrontProxyCA: c.FrontProxy.Certificate, ServiceRange: ServiceRange,
 		Controllers: c.Enabled(Controllers), Scheduler: c.Enabled(Scheduler),
-	}), controller.Controller{Name: "apiservice-availability", Component: aggregator.Availability})
+	}, cmp.Or(c.EventTTL, DefaultEventTTL)), controller.Controller{Name: "apiservice-availability", Component: aggregator.Availability})
 	for _, each := range own {
 		c.Run(each.Name, &auth.User{Name: "system:apiserver", Groups: []string{auth.GroupMasters}}, "kube-apiserver", each.Component)
 	}

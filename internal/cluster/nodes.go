@@ -23,6 +23,11 @@ var (
 	simPodRange  = netip.MustParsePrefix("100.64.0.0/10")
 )
 
+// Simulated reports whether an address is that of a simulated node or Pod.
+func Simulated(address netip.Addr) bool {
+	return simNodeRange.Contains(address) || simPodRange.Contains(address)
+}
+
 // MaxSimNodes is as many as simPodRange has room for.
 const MaxSimNodes = 1<<14 - 1
 

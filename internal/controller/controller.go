@@ -2,6 +2,8 @@
 package controller
 
 import (
+	"time"
+
 	"github.com/proa-project/proa/internal/controller/crd"
 	"github.com/proa-project/proa/internal/controller/deployment"
 	"github.com/proa-project/proa/internal/controller/endpointslice"
@@ -38,14 +40,14 @@ func All(config Config) []Controller {
 		{"endpointslice-controller", endpointslice.Run},
 		{"namespace-controller", namespace.Run},
 		{"garbage-collector-controller", garbagecollector.Run},
-		{"event-ttl-controller", eventttl.Run},
 		{"validatingadmissionpolicy-status-controller", policystatus.Run},
 	}
 }
 
 // OfTheServer returns the controllers that are part of the API itself, and so always run.
-func OfTheServer(facts selfdescription.Facts) []Controller {
+func OfTheServer(facts selfdescription.Facts, eventTTL time.Duration) []Controller {
 	return []Controller{
+		{"event-ttl-controller", eventttl.Component(eventTTL)},
 		{"self-description", selfdescription.Component(facts)},
 		{"custom-resource-definitions", crd.Run},
 	}

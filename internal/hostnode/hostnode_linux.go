@@ -86,7 +86,7 @@ func (n *Node) start(dir *datadir.Dir) error {
 		}
 	}
 	if c.Enabled(cluster.Proxy) {
-		c.Run("proxy", &auth.User{Name: "system:kube-proxy"}, "kube-proxy", proxy.Component(n.network, dir.NodeName))
+		c.Run("proxy", &auth.User{Name: "system:kube-proxy"}, "kube-proxy", proxy.Component(realEndpoints{n.network}, dir.NodeName))
 	}
 	c.AddNode(node.Config{
 		Name: dir.NodeName, Address: hostAddress(n.network.Gateway()), PodRange: n.network.NodeRange(),

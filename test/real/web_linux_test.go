@@ -175,3 +175,17 @@ func TestASIGKILLLosesNoWriteAndDisturbsNoContainer(t *testing.T) {
 		}
 	}
 }
+
+func TestNoConnectionGoesToASimulatedPod(t *testing.T) {
+	testhost.Require(t)
+	c := newCluster(t)
+	c.run("image", "load", testhost.Archive(t, appImage))
+	c.up("--nodes", "1", "--sim-nodes", "1")
+	c.apply(strings.Replace(web(appImage), "      containers:", "      nodeName: sim-1\n      containers:", 1))
+	c.awaitWeb(appImage)
+	c.apply(strings.Replace(clientPod, "spec: {", "spec: {nodeName: testhost, ", 1))
+	c.awaitPod("client", "ready", ready)
+	if got, _ := c.exec("client", "get", "http://web"); !strings.Contains(got, "refused") {
+		t.Errorf("the Service gave %q", got)
+	}
+}

@@ -1,4 +1,4 @@
-// Package eventttl deletes each Event an hour after its last write.
+// Package eventttl deletes each Event some time after its last write.
 package eventttl
 
 import (
@@ -14,10 +14,7 @@ import (
 	"github.com/proa-project/proa/internal/object"
 )
 
-const (
-	ttl            = time.Hour
-	deletesPerPlan = 500
-)
+const deletesPerPlan = 500
 
 // expiry is all that is remembered of an Event.
 type expiry struct {
@@ -34,7 +31,7 @@ func sooner(a, b expiry) bool {
 }
 
 // expiryOf takes the last write from the field owners' times, which outlast a restart.
-func expiryOf(event *corev1.Event) expiry {
+func expiryOf(event *corev1.Event, ttl time.Duration) expiry {
 	written := event.CreationTimestamp.Time
 	for _, owner := range event.ManagedFields {
 		if owner.Time != nil && owner.Time.After(written) {
@@ -44,18 +41,22 @@ func expiryOf(event *corev1.Event) expiry {
 	return expiry{written.Add(ttl).Unix(), object.KeyOf(event), event.ResourceVersion}
 }
 
-// Run is the controller as a component.
-func Run(env *loop.Env) {
+// Component returns the controller.
+func Component(ttl time.Duration) loop.Component {
+	return func(env *loop.Env) { run(env, ttl) }
+}
+
+func run(env *loop.Env, ttl time.Duration) {
 	expiries := btree.NewG(32, sooner)
 	queue := loop.NewQueue(env, func(struct{}) loop.Plan { return decide(expiries, env.Now()) })
 	loop.Watch(env, client.Scope{}, func(old, event *corev1.Event) {
 		before, _ := expiries.Min()
 		if old != nil {
-			expiries.Delete(expiryOf(old))
+			expiries.Delete(expiryOf(old, ttl))
 		}
 		// One that a finalizer holds needs no second delete.
 		if event != nil && event.DeletionTimestamp == nil {
-			expiries.ReplaceOrInsert(expiryOf(event))
+			expiries.ReplaceOrInsert(expiryOf(event, ttl))
 		}
 		if first, _ := expiries.Min(); first != before {
 			queue.Add(struct{}{})
