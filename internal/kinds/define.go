@@ -42,9 +42,11 @@ func define[S any, T pointerTo[S]](info Info, typed Rules[T]) *Kind {
 
 	kind.Subresources = map[string]Subresource[object.Object]{}
 	for name, sub := range typed.Subresources {
-		kind.Subresources[name] = Subresource[object.Object]{
-			Prepare: erasePrepare(sub.Prepare), Validate: eraseValidate(sub.Validate), Ignores: sub.Ignores,
+		erased := Subresource[object.Object]{Prepare: erasePrepare(sub.Prepare), Validate: eraseValidate(sub.Validate), Ignores: sub.Ignores}
+		if sub.Stamp != nil {
+			erased.Stamp = func(obj, old object.Object, now time.Time) { sub.Stamp(obj.(T), old.(T), now) }
 		}
+		kind.Subresources[name] = erased
 	}
 	if typed.Scale != nil {
 		kind.Scale = func(obj object.Object) (autoscalingv1.ScaleSpec, autoscalingv1.ScaleStatus) {

@@ -95,7 +95,9 @@ type Rules[T object.Object] struct {
 
 // Subresource stands in for PrepareUpdate and ValidateUpdate at its endpoint.
 type Subresource[T object.Object] struct {
-	Prepare  func(obj, old T)
+	Prepare func(obj, old T)
+	// Stamp, if set, follows Prepare, and notes when things changed.
+	Stamp    func(obj, old T, now time.Time)
 	Validate func(obj, old T) field.ErrorList
 	// Ignores lists the top-level fields that a write here leaves as they were, so that
 	// its writer does not come to own them.
