@@ -11,15 +11,23 @@ import (
 // Builtin lists the kinds that every cluster has. Discovery shows the groups in this order,
 // and prefers the first version of each.
 var Builtin = slices.Concat([]*Kind{
-	ConfigMap, Event, Namespace, Node, Pod, RangeAllocation, Secret, Service, ServiceAccount,
-	Deployment, ReplicaSet,
+	ConfigMap, Endpoints, Event, LimitRange, Namespace, Node, PersistentVolumeClaim, PersistentVolume, Pod, PodTemplate,
+	RangeAllocation, ReplicationController, ResourceQuota, Secret, ServiceAccount, Service,
+	ControllerRevision, DaemonSet, Deployment, ReplicaSet, StatefulSet,
+	eventsV1,
 	HorizontalPodAutoscaler, horizontalPodAutoscalerV1,
 	CronJob, Job,
-	IPAddress,
+	CertificateSigningRequest,
+	IngressClass, Ingress, IPAddress, NetworkPolicy, ServiceCIDR,
+	PodDisruptionBudget,
 	ClusterRoleBinding, ClusterRole, RoleBinding, Role,
+	CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment, VolumeAttributesClass,
 	CustomResourceDefinition,
+	PriorityClass,
 	Lease,
+	RuntimeClass,
 	EndpointSlice,
+	FlowSchema, PriorityLevelConfiguration,
 }, admissionKinds, serverKinds)
 
 var byType = func() map[reflect.Type]*Kind {

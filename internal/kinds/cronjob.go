@@ -55,7 +55,7 @@ var CronJob = define(Info{
 	}),
 	Columns: append(columns{
 		nameColumn, column("Schedule", "When Jobs start."), column("Timezone", "The time zone of the schedule."),
-		{Name: "Suspend", Type: "boolean", Description: "Whether new Jobs are held back."}, countColumn("Active", "How many Jobs are running."),
+		flagColumn("Suspend", "Whether new Jobs are held back."), countColumn("Active", "How many Jobs are running."),
 		column("Last Schedule", "When a Job last started."), ageColumn,
 	}, templateColumns...),
 	Row: func(c *batchv1.CronJob, now time.Time) metav1.TableRow {

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/utils/ptr"
 
 	"github.com/proa-project/proa/internal/kinds/check"
 	"github.com/proa-project/proa/internal/kinds/fill"
@@ -103,12 +102,9 @@ func validateDeployment(d *appsv1.Deployment) field.ErrorList {
 }
 
 func checkRollingUpdate(errs *check.Errors, at *field.Path, rolling *appsv1.RollingUpdateDeployment) {
-	unavailable := checkCountOrPercent(errs, at.Child("maxUnavailable"), *rolling.MaxUnavailable)
+	unavailable := checkShareOfPods(errs, at.Child("maxUnavailable"), *rolling.MaxUnavailable)
 	if surge := checkCountOrPercent(errs, at.Child("maxSurge"), *rolling.MaxSurge); surge == 0 && unavailable == 0 {
 		errs.Invalid(at.Child("maxUnavailable"), *rolling.MaxUnavailable, "may not be 0 when `maxSurge` is 0")
-	}
-	if rolling.MaxUnavailable.Type == intstr.String && unavailable > 100 {
-		errs.Invalid(at.Child("maxUnavailable"), *rolling.MaxUnavailable, "must not be greater than 100%")
 	}
 }
 
@@ -128,8 +124,6 @@ func validateDeploymentStatus(d, old *appsv1.Deployment) field.ErrorList {
 	checkReplicaCounts(&errs, s.Replicas, s.ReadyReplicas, s.AvailableReplicas, s.TerminatingReplicas, s.ObservedGeneration)
 	checkShare(&errs, "updatedReplicas", s.UpdatedReplicas, s.Replicas)
 	check.NotNegative(&errs, statusPath.Child("unavailableReplicas"), s.UnavailableReplicas)
-	if collisions := ptr.Deref(s.CollisionCount, 0); collisions < ptr.Deref(old.Status.CollisionCount, 0) {
-		errs.Invalid(statusPath.Child("collisionCount"), collisions, "cannot be decremented")
-	}
+	checkCollisions(&errs, s.CollisionCount, old.Status.CollisionCount)
 	return errs.List
 }

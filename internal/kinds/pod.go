@@ -39,7 +39,7 @@ var Pod = define(Info{
 		}
 		return append(hostnameWarnings(pod.Name, "the Pod's hostname"), podspec.Warnings(nil, &pod.ObjectMeta, &pod.Spec)...)
 	},
-	Subresources: statusSubresource(preparePodStatus, validatePodStatus),
+	Subresources: podSubresources(),
 	GracePeriod:  podGracePeriod,
 	Columns:      podColumns,
 	Row:          podRow,

@@ -9,34 +9,65 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
 	"github.com/proa-project/proa/internal/kinds/check"
 	"github.com/proa-project/proa/internal/kinds/podspec"
 )
 
-// checkReplicated checks the selector and template of a workload whose Pods run for ever.
+// checkReplicated checks the selector and template of a Deployment or a ReplicaSet.
 func checkReplicated(errs *check.Errors, selector *metav1.LabelSelector, template *corev1.PodTemplateSpec) {
-	at := specPath.Child("selector")
-	errs.Selector(at, selector)
-	if selector == nil {
-		errs.Required(at, "")
-	} else if len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
-		errs.Invalid(at, selector, "empty selector is invalid for deployment")
-	}
-	parsed, err := metav1.LabelSelectorAsSelector(selector)
-	if err != nil {
-		errs.Invalid(at, selector, "invalid label selector")
+	if !checkWorkloadSelector(errs, "deployment", selector, template.Labels) {
+		errs.Invalid(specPath.Child("selector"), selector, "invalid label selector")
 		return
 	}
-	at = specPath.Child("template")
-	if !parsed.Matches(labels.Set(template.Labels)) {
-		errs.Invalid(at.Child("metadata", "labels"), template.Labels, "`selector` does not match template `labels`")
+	errs.Add(podspec.ValidateTemplate(template, specPath.Child("template"))...)
+	checkRunsForEver(errs, "ReplicaSet", &template.Spec)
+}
+
+// checkWorkloadSelector checks a selector that must be given, and reports whether it can be parsed.
+func checkWorkloadSelector(errs *check.Errors, workload string, selector *metav1.LabelSelector, podLabels labels.Set) bool {
+	errs.Selector(specPath.Child("selector"), selector)
+	if selector == nil {
+		errs.Required(specPath.Child("selector"), "")
 	}
-	errs.Add(podspec.ValidateTemplate(template, at)...)
-	check.OneOf(errs, at.Child("spec", "restartPolicy"), template.Spec.RestartPolicy, corev1.RestartPolicyAlways)
-	if template.Spec.ActiveDeadlineSeconds != nil {
-		errs.Forbidden(at.Child("spec", "activeDeadlineSeconds"), "activeDeadlineSeconds in ReplicaSet is not Supported")
+	return checkSelects(errs, workload, selector, podLabels)
+}
+
+// checkSelects checks that a workload would find its own Pods, and reports whether its selector can be parsed.
+func checkSelects(errs *check.Errors, workload string, selector *metav1.LabelSelector, podLabels labels.Set) bool {
+	if selector != nil && len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
+		errs.Invalid(specPath.Child("selector"), selector, "empty selector is invalid for "+workload)
+	}
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	if err == nil && !parsed.Matches(podLabels) {
+		errs.Invalid(specPath.Child("template", "metadata", "labels"), podLabels, "`selector` does not match template `labels`")
+	}
+	return err == nil
+}
+
+func checkRunsForEver(errs *check.Errors, workload string, pod *corev1.PodSpec) {
+	at := specPath.Child("template", "spec")
+	check.OneOf(errs, at.Child("restartPolicy"), pod.RestartPolicy, corev1.RestartPolicyAlways)
+	if pod.ActiveDeadlineSeconds != nil {
+		errs.Forbidden(at.Child("activeDeadlineSeconds"), "activeDeadlineSeconds in "+workload+" is not Supported")
+	}
+}
+
+// checkShareOfPods is checkCountOrPercent for a value that cannot be more than all of them.
+func checkShareOfPods(errs *check.Errors, at *field.Path, value intstr.IntOrString) int {
+	number := checkCountOrPercent(errs, at, value)
+	if value.Type == intstr.String && number > 100 {
+		errs.Invalid(at, value, "must not be greater than 100%")
+	}
+	return number
+}
+
+func checkCollisions(errs *check.Errors, count, old *int32) {
+	if collisions := ptr.Deref(count, 0); collisions < ptr.Deref(old, 0) {
+		errs.Invalid(statusPath.Child("collisionCount"), collisions, "cannot be decremented")
 	}
 }
 

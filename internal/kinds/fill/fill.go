@@ -40,3 +40,14 @@ func Drop[T any](field **T) {
 		*field = nil
 	}
 }
+
+// Absent sets the amount of a resource that a list lacks.
+func Absent(list *corev1.ResourceList, name corev1.ResourceName, amount resource.Quantity) {
+	if _, present := (*list)[name]; present {
+		return
+	}
+	if *list == nil {
+		*list = corev1.ResourceList{}
+	}
+	(*list)[name] = amount.DeepCopy()
+}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/distribution/reference"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/proa-project/proa/internal/kinds/fill"
 )
@@ -47,7 +46,7 @@ func DefaultPod(spec *corev1.PodSpec) {
 			continue
 		}
 		for name, limit := range container.Resources.Limits {
-			setIfAbsent(&container.Resources.Requests, name, limit)
+			fill.Absent(&container.Resources.Requests, name, limit)
 		}
 		if spec.HostNetwork {
 			for i := range container.Ports {
@@ -56,16 +55,6 @@ func DefaultPod(spec *corev1.PodSpec) {
 		}
 	}
 	defaultPodResources(spec)
-}
-
-func setIfAbsent(list *corev1.ResourceList, name corev1.ResourceName, amount resource.Quantity) {
-	if _, present := (*list)[name]; present {
-		return
-	}
-	if *list == nil {
-		*list = corev1.ResourceList{}
-	}
-	(*list)[name] = amount.DeepCopy()
 }
 
 func defaultContainer(c *corev1.Container) {

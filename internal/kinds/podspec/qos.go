@@ -5,6 +5,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/proa-project/proa/internal/kinds/check"
+	"github.com/proa-project/proa/internal/kinds/fill"
 )
 
 // QOSClass works out a Pod's quality of service from its CPU and memory. Pod-level
@@ -56,7 +57,7 @@ func defaultPodResources(spec *corev1.PodSpec) {
 	requests, limits := containerTotals(spec)
 	for name, limit := range limits {
 		if _, requested := pod.Requests[name]; check.IsHugePages(name) && !requested {
-			setIfAbsent(&pod.Limits, name, limit)
+			fill.Absent(&pod.Limits, name, limit)
 		}
 	}
 	if len(pod.Limits) == 0 {
@@ -64,12 +65,12 @@ func defaultPodResources(spec *corev1.PodSpec) {
 	}
 	for name, request := range requests {
 		if name == corev1.ResourceCPU || name == corev1.ResourceMemory {
-			setIfAbsent(&pod.Requests, name, request)
+			fill.Absent(&pod.Requests, name, request)
 		}
 	}
 	for name, limit := range pod.Limits {
 		if resourcehelper.IsSupportedPodLevelResource(name) {
-			setIfAbsent(&pod.Requests, name, limit)
+			fill.Absent(&pod.Requests, name, limit)
 		}
 	}
 }

@@ -19,13 +19,7 @@ import (
 // This file checks the volume sources that are backed by storage outside the node.
 
 func (v *validator) csi(at *field.Path, source *corev1.CSIVolumeSource) {
-	const maxDriverName = 63
-	if driver := at.Child("driver"); v.Present(driver, source.Driver) {
-		if len(source.Driver) > maxDriverName {
-			v.Add(field.TooLong(driver, source.Driver, maxDriverName))
-		}
-		v.Invalid(driver, source.Driver, content.IsDNS1123Subdomain(strings.ToLower(source.Driver))...)
-	}
+	v.DriverName(at.Child("driver"), source.Driver)
 	if ref := source.NodePublishSecretRef; ref != nil {
 		v.RequiredText(at.Child("nodePublishSecretRef", "name"), ref.Name, content.IsDNS1123Subdomain)
 	}
