@@ -98,11 +98,9 @@ func checkNoDeletes(errs *check.Errors, at *field.Path, match *admissionv1.Match
 	if match == nil {
 		return
 	}
-	for i, rule := range match.ResourceRules {
-		for j, operation := range rule.Operations {
-			if operation == admissionv1.Delete {
-				check.OneOf(errs, at.Child("resourceRules").Index(i).Child("operations").Index(j), operation, "*", "CONNECT", "CREATE", "UPDATE")
-			}
+	for _, rule := range match.ResourceRules {
+		for _, operation := range rule.Operations {
+			check.OneOf(errs, at.Child("resourceRules", "operations"), operation, "*", "CONNECT", "CREATE", "UPDATE")
 		}
 	}
 }

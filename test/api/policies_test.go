@@ -127,7 +127,9 @@ func TestMutatingPolicies(t *testing.T) {
 	configuration := func(text string) string {
 		return fmt.Sprintf("{patchType: ApplyConfiguration, applyConfiguration: {expression: %q}}", text)
 	}
-	patch := func(text string) string { return fmt.Sprintf("{patchType: JSONPatch, jsonPatch: {expression: %q}}", text) }
+	patch := func(text string) string {
+		return fmt.Sprintf("{patchType: JSONPatch, jsonPatch: {expression: %q}}", text)
+	}
 	for _, c := range []struct {
 		mutations string
 		code      int
@@ -142,13 +144,15 @@ func TestMutatingPolicies(t *testing.T) {
 			patch(`[JSONPatch{op: "add", path: "/metadata/labels/" + jsonpatch.escapeKey("x.io/b"), value: object.metadata.labels.a}]`), 201, `"labels":{"a":"1","x.io/b":"1"}`},
 		{patch(`[JSONPatch{op: "add", path: "/spec/initContainers", value: [Object.spec.initContainers{name: "init", image: "i"}]}]`), 201, `"initContainers":[{"name":"init"`},
 		{patch(`[JSONPatch{op: "test", path: "/kind", value: "Node"}, JSONPatch{op: "remove", path: "/spec"}]`), 201, `"image":"app"`},
-		{patch(`[JSONPatch{op: "add", path: "/none", value: 1}]`), 403, "policy 'm' with binding 'm' denied request: strict decoding error"},
+		{patch(`[JSONPatch{op: "remove", path: "/none"}]`), 403, "policy 'm' with binding 'm' denied request: JSON Patch"},
 	} {
 		s.mutateBy("m", onPods, "reinvocationPolicy: Never, mutations: ["+c.mutations+"]")
 		s.post(c.code, c.text, hookedPods+"?dryRun=All", hookedPod)
 		s.mutateBy("m", onPods, "reinvocationPolicy: Never, failurePolicy: Ignore, mutations: ["+c.mutations+"]")
 		s.post(201, "", hookedPods+"?dryRun=All", hookedPod)
 	}
+	s.mutateBy("m", onPods, "reinvocationPolicy: Never, failurePolicy: Ignore, mutations: ["+patch(`[JSONPatch{op: "add", path: "/none", value: 1}]`)+"]")
+	s.post(500, "strict decoding error", hookedPods, hookedPod)
 
 	// A policy comes before webhooks, and again after them if it asks to.
 	const onMapCreates = `{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE]}`

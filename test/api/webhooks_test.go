@@ -229,7 +229,9 @@ func TestABlockedWebhookHoldsUpNoOtherWriteOfItsBatch(t *testing.T) {
 	s := start(t)
 	changes := must(s.CoreV1().ConfigMaps("default").Watch(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=free"}))
 	defer changes.Stop()
-	hook := s.hook(func(*hookRequest) hookAnswer { return hookAnswer{Allowed: (<-changes.ResultChan()).Type == watch.Added} })
+	hook := s.hook(func(*hookRequest) hookAnswer {
+		return hookAnswer{Allowed: (<-changes.ResultChan()).Type == watch.Added}
+	})
 	s.register("Mutating", "slow", onConfigMaps, hook.clientConfig, `matchConditions: [{name: a, expression: "request.name == 'held'"}]`)
 	create := func(name string) client.Write {
 		return client.Create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}})

@@ -24,8 +24,8 @@ const (
 	refuseUnknown strictness = true
 )
 
-// adopt makes mutated, which is JSON in v's version, the write's object. On an error the
-// object stays as it was.
+// adopt makes mutated, which is JSON in v's version, the write's object. No failure policy
+// forgives an error here.
 func (m *mutator) adopt(v *view, mutated []byte, unknown strictness) error {
 	next, err := v.decode(mutated, unknown)
 	if err != nil {

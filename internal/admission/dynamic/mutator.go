@@ -125,13 +125,10 @@ func (m *mutator) applyWebhook(hook *webhook) error {
 		return apierrors.NewInternalError(fmt.Errorf("admission webhook %q attempted to modify the object, which is not supported for this operation", hook.Name))
 	}
 	patched, err := v.patched(patch)
-	if err == nil {
-		err = m.adopt(v, patched, dropUnknown)
-	}
-	if err != nil && !apierrors.IsBadRequest(err) {
+	if err != nil {
 		return apierrors.NewInternalError(err)
 	}
-	return err
+	return m.adopt(v, patched, dropUnknown)
 }
 
 func (v *view) patched(patch jsonpatch.Patch) (_ []byte, err error) {

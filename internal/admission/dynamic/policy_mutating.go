@@ -61,7 +61,7 @@ func (m *mutator) applyPolicies(policies []boundPolicy) error {
 		}
 		if m.due(who) {
 			if err := m.applyPolicy(inv, who); err != nil {
-				return m.refusal(inv, err, metav1.StatusReasonInvalid)
+				return err
 			}
 		}
 	}
@@ -74,10 +74,10 @@ func (m *mutator) applyPolicy(inv invocation, who invoked) error {
 		return err
 	}
 	if hold, err := inv.conditions(m.ctx, v.conditionInputs(inv.params)); !hold {
-		return inv.unlessIgnored(err)
+		return m.failed(inv, err)
 	}
 	for _, step := range inv.compiled().mutations {
-		if err := inv.unlessIgnored(m.applyMutation(inv, step)); err != nil {
+		if err := m.applyMutation(inv, step); err != nil {
 			return err
 		}
 	}
@@ -85,11 +85,12 @@ func (m *mutator) applyPolicy(inv invocation, who invoked) error {
 	return nil
 }
 
-func (p *policy) unlessIgnored(err error) error {
-	if p.failsOpen {
+// failed applies the failure policy to cause, which may be nil.
+func (m *mutator) failed(inv invocation, cause error) error {
+	if cause == nil || inv.failsOpen {
 		return nil
 	}
-	return err
+	return m.refusal(inv, cause, metav1.StatusReasonInvalid)
 }
 
 // applyMutation starts a run of its own, so that variables see what earlier mutations did.
@@ -100,11 +101,11 @@ func (m *mutator) applyMutation(inv invocation, step mutation) error {
 	}
 	value, err := inv.compiled().Start(m.ctx, expression.PolicyBudget, v.inputs(inv.params)).Eval(step.program)
 	if err != nil {
-		return err
+		return m.failed(inv, err)
 	}
 	mutated, err := step.apply(v, value)
-	if mutated == nil || err != nil {
-		return err
+	if mutated == nil {
+		return m.failed(inv, err)
 	}
 	return m.adopt(v, mutated, refuseUnknown)
 }
