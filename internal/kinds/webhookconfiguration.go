@@ -183,8 +183,16 @@ func checkAdmissionURL(errs *check.Errors, at *field.Path, text string) {
 }
 
 func checkAdmissionService(errs *check.Errors, at *field.Path, service *admissionv1.ServiceReference) {
-	errs.Present(at.Child("name"), service.Name)
-	errs.Present(at.Child("namespace"), service.Namespace)
+	// Upstream reports each of these two at the other's path, so a lone one also says which it is.
+	switch {
+	case service.Name == "" && service.Namespace == "":
+		errs.Required(at.Child("name"), "")
+		errs.Required(at.Child("namespace"), "")
+	case service.Name == "":
+		errs.Required(at.Child("namespace"), "the service's name is missing")
+	case service.Namespace == "":
+		errs.Required(at.Child("name"), "the service's namespace is missing")
+	}
 	for _, reason := range validation.IsValidPortNum(int(*service.Port)) {
 		errs.Invalid(at.Child("port"), *service.Port, "port is not valid: "+reason)
 	}

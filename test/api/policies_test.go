@@ -180,7 +180,7 @@ func TestAPolicyIsToldOfFieldsThatItsKindsLack(t *testing.T) {
 	} {
 		s.enforce(rule, `paramKind: {apiVersion: v1, kind: ConfigMap}, validations: [
 			{expression: "object.metadata.namespace == params.data.a && 'a' in object.metadata.labels"}, {expression: "object.spec.size > 1"}]`)
-		s.clock.Settle()
+		s.runControllers()
 		s.expect(200, want, "GET", admissionAPI+"validatingadmissionpolicies/p", "")
 	}
 }

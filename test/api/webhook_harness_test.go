@@ -114,5 +114,12 @@ func (s *server) defineGadgets() {
 	s.post(201, "", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", `{metadata: {name: gadgets.example.com}, spec: {
 		group: example.com, scope: Namespaced, names: {kind: Gadget, plural: gadgets},
 		versions: [{name: v1, served: true, storage: true, `+schema+`}, {name: v2, served: true, storage: false, `+schema+`}]}}`)
-	s.clock.Settle()
+	s.runControllers()
+}
+
+func (s *server) runControllers() {
+	s.t.Helper()
+	if err := s.clock.Settle(); err != nil {
+		s.t.Fatal(err)
+	}
 }

@@ -254,7 +254,7 @@ func TestAWebhookThatRefusesAControllerShowsAsReplicaFailure(t *testing.T) {
 	hook := s.hook(denying)
 	s.register("Validating", "pods", onPods, hook.clientConfig)
 	s.post(201, "", deployments, webManifest)
-	s.clock.Settle()
+	s.runControllers()
 	s.expect(200, `"type":"ReplicaFailure","status":"True"`, "GET", deployments+"/web", "")
 	s.expect(200, `"reason":"FailedCreate","message":"admission webhook \"pods.example.com\" denied`, "GET", deployments+"/web", "")
 	if who := hook.calls()[0].UserInfo.Username; !strings.HasSuffix(who, ":replicaset-controller") {

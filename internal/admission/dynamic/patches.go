@@ -111,7 +111,7 @@ func atomicParts(s *schema.Schema, t schema.TypeRef, at *field.Path, value any) 
 			return []string{"." + at.String()}
 		}
 		for name, part := range value {
-			if declared, is := atom.Map.FindField(name); is {
+			if declared, is := atom.FindField(name); is {
 				found = append(found, atomicParts(s, declared.Type, at.Child(name), part)...)
 			}
 		}

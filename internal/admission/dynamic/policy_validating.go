@@ -96,17 +96,17 @@ func (w *write) enforce(policies []boundPolicy) error {
 }
 
 func (w *write) evaluate(inv invocation) (objections []objection, err error) {
-	if inv.broken != nil {
-		return []objection{{inv.broken.Error(), metav1.StatusReasonInvalid, true}}, nil
-	}
-	v, err := w.in(inv.version)
-	if err != nil {
-		return nil, err
-	}
 	fail := func(err error, binds bool) {
 		if err != nil && !inv.failsOpen {
 			objections = append(objections, objection{err.Error(), metav1.StatusReasonInvalid, binds})
 		}
+	}
+	if fail(inv.broken, true); len(objections) > 0 {
+		return objections, nil
+	}
+	v, err := w.in(inv.version)
+	if err != nil {
+		return nil, err
 	}
 	if hold, err := inv.conditions(w.ctx, v.conditionInputs(inv.params)); !hold {
 		fail(err, false)

@@ -51,3 +51,9 @@
     - {}
   errors: ['webhooks[0].name: Required value', 'webhooks[0].sideEffects: Required value: must specify one of None, NoneOnDryRun', 'webhooks[0].clientConfig: Required value: exactly one of url or service
       is required', 'webhooks[0].admissionReviewVersions: Required value: must specify one of v1, v1beta1']
+- name: service without a name
+  object:
+    metadata: {name: example}
+    webhooks:
+    - {name: a.b.c, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {namespace: a}}}
+  errors: ['webhooks[0].clientConfig.service.namespace: Required value: the service''s name is missing']
