@@ -74,6 +74,9 @@ func (w *attempt) replace(obj object.Object, current *store.Record, old object.O
 		prepare, validate = sub.Prepare, sub.Validate
 	}
 	prepare(obj, old)
+	if stamp := w.Kind.Subresources[w.Subresource].Stamp; stamp != nil {
+		stamp(obj, old, w.api.now())
+	}
 	if err := w.check(obj, old, func() field.ErrorList { return validate(obj, old) }); err != nil {
 		return err
 	}
