@@ -27,6 +27,7 @@ var Builtin = slices.Concat([]*Kind{
 	Lease,
 	RuntimeClass,
 	EndpointSlice,
+	DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice,
 	FlowSchema, PriorityLevelConfiguration,
 }, admissionKinds, serverKinds)
 

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
@@ -18,7 +19,11 @@ func (v *validator) claimTemplate(at *field.Path, template *corev1.PersistentVol
 		v.Required(at, "")
 		return
 	}
-	meta, m := at.Child("metadata"), &template.ObjectMeta
+	v.templateMeta(at.Child("metadata"), &template.ObjectMeta)
+	v.claimSpec(at.Child("spec"), &template.Spec)
+}
+
+func (v *validator) templateMeta(meta *field.Path, m *metav1.ObjectMeta) {
 	v.Add(apivalidation.ValidateAnnotations(m.Annotations, meta.Child("annotations"))...)
 	v.Labels(meta.Child("labels"), m.Labels)
 	v.forbidAll(meta, "cannot be set", []presence{
@@ -28,7 +33,6 @@ func (v *validator) claimTemplate(at *field.Path, template *corev1.PersistentVol
 		{"deletionGracePeriodSeconds", m.DeletionGracePeriodSeconds != nil}, {"ownerReferences", len(m.OwnerReferences) > 0},
 		{"finalizers", len(m.Finalizers) > 0}, {"managedFields", len(m.ManagedFields) > 0},
 	})
-	v.claimSpec(at.Child("spec"), &template.Spec)
 }
 
 func (v *validator) claimSpec(at *field.Path, claim *corev1.PersistentVolumeClaimSpec) {

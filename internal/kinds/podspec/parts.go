@@ -2,6 +2,7 @@ package podspec
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/proa-project/proa/internal/kinds/fill"
@@ -40,6 +41,11 @@ func ValidateResourceName(at *field.Path, name corev1.ResourceName) field.ErrorL
 // ValidateContainerResourceName checks the name of a resource that a container can ask for.
 func ValidateContainerResourceName(at *field.Path, name corev1.ResourceName) field.ErrorList {
 	return collect(func(v *validator) { v.containerResourceName(at, name) })
+}
+
+// ValidateTemplateMeta checks the metadata of a claim's template: only labels and annotations.
+func ValidateTemplateMeta(at *field.Path, meta *metav1.ObjectMeta) field.ErrorList {
+	return collect(func(v *validator) { v.templateMeta(at, meta) })
 }
 
 // ValidateClaimSpec checks the spec of a PersistentVolumeClaim.
