@@ -30,7 +30,7 @@ type Facts struct {
 func Component(facts Facts) loop.Component {
 	return func(env *loop.Env) {
 		keepAuthentication(env, facts)
-		_ = keepServiceRange // PENDING
+		keepServiceRange(env, facts.ServiceRange)
 		keepStatus(env, "controller-manager", facts.Controllers)
 		keepStatus(env, "etcd-0", true)
 		keepStatus(env, "scheduler", facts.Scheduler)
