@@ -237,7 +237,10 @@ func (w *attempt) put(obj object.Object, current *store.Record) (err error) {
 		obj.GetObjectKind().SetGroupVersionKind(w.Kind.Storage().GroupVersionKind())
 	}
 	w.commit = &store.Commit{Resource: w.Kind.Collection(), Key: object.KeyOf(obj), Replaces: current, Object: obj}
-	return nil
+	if w.DryRun && w.Kind.Custom != nil { // a read fills in defaults, such as those of status
+		w.result.Object, err = shown(w.ctx, w.Kind, obj)
+	}
+	return err
 }
 
 // remove makes the attempt delete current, and answer with last.
