@@ -112,7 +112,7 @@ func (c *command) restart() error {
 // target resolves "KIND" or "KIND/NAME".
 func (c *command) target(word string) (*kinds.Kind, object.Key) {
 	named, name, _ := strings.Cut(word, "/")
-	for _, kind := range kinds.Builtin {
+	for _, kind := range slices.Concat(kinds.Builtin, c.cluster.API.Catalog().Served) {
 		if named == kind.Plural || strings.EqualFold(named, kind.Kind) || slices.Contains(kind.ShortNames, named) {
 			key := object.Key{Name: name}
 			if kind.Namespaced {

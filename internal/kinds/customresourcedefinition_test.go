@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -109,15 +110,21 @@ func definitionsWith(t *testing.T, mistake string) (all []*apiextensionsv1.Custo
 	return all
 }
 
+var generatedType = regexp.MustCompile(`selfType\d+`)
+
+// faultsIn leaves out the internal errors that follow from other faults.
 func faultsIn(errs field.ErrorList) (faults []string) {
 	for _, err := range errs {
-		faults = append(faults, fmt.Sprint(err.Field, ": ", err.Type, ": ", err.Detail))
+		if err.Type != field.ErrorTypeInternal || len(errs) == 1 {
+			faults = append(faults, fmt.Sprint(err.Field, ": ", err.Type, ": ", generatedType.ReplaceAllString(err.Detail, "self")))
+		}
 	}
 	slices.Sort(faults)
 	return faults
 }
 
 func TestDefinitionsAreRefusedAsUpstreamRefusesThem(t *testing.T) {
+	t.Parallel()
 	refused := 0
 	for _, mistake := range mistakes {
 		for _, d := range definitionsWith(t, mistake) {
