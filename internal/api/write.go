@@ -269,6 +269,8 @@ func (w *attempt) writer() ownership.Writer {
 	}
 	if sub, found := w.Kind.Subresources[w.Subresource]; found {
 		writer.Ignores = sub.Ignores
+	} else if w.Kind.FixedSpec {
+		writer.Ignores = []string{"spec", "status"}
 	} else if _, hasStatus := w.Kind.Subresources["status"]; hasStatus {
 		writer.Ignores = onlyStatus
 	}

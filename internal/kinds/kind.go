@@ -44,6 +44,8 @@ type Info struct {
 	ReturnsDeleted bool
 	// OrphansByDefault makes a delete that names no policy leave the dependents be.
 	OrphansByDefault bool
+	// FixedSpec kinds keep the spec that they were created with, and no writer owns it.
+	FixedSpec bool
 	// NoDeleteCollection leaves the deletecollection verb out.
 	NoDeleteCollection bool
 }
