@@ -116,7 +116,7 @@ func (a *API) untilRedefined(kind *kinds.Kind, ended func()) (cancel func()) {
 
 // checkDefinition keeps an object from being made for a definition that is going, which
 // would leave it behind.
-func (w *attempt) checkDefinition() error {
+func (w *attempt) checkDefinition(name string) error {
 	if w.Kind.Custom == nil {
 		return nil
 	}
@@ -124,7 +124,7 @@ func (w *attempt) checkDefinition() error {
 	if definition != nil && definition.GetDeletionTimestamp() == nil {
 		return nil
 	}
-	return apierrors.NewForbidden(w.Kind.Resource(), w.Key.Name, fmt.Errorf("create not allowed while custom resource definition is terminating"))
+	return apierrors.NewForbidden(w.Kind.Resource(), name, fmt.Errorf("create not allowed while custom resource definition is terminating"))
 }
 
 // shown returns a stored object in the version of a kind.

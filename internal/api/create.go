@@ -28,7 +28,7 @@ func (w *attempt) create(obj object.Object, track bool) error {
 	if err := w.place(obj); err != nil {
 		return err
 	}
-	if err := w.checkDefinition(); err != nil {
+	if err := w.checkDefinition(obj.GetName()); err != nil {
 		return err
 	}
 	obj.GetObjectKind().SetGroupVersionKind(w.Kind.GroupVersionKind())

@@ -30,7 +30,10 @@ func (w *attempt) delete(current *store.Record, old object.Object) error {
 	obj := object.Shallow(old)
 	obj.SetFinalizers(finalizersFor(old.GetFinalizers(), w.Delete, w.Kind.OrphansByDefault))
 	if w.Kind.PrepareDelete != nil && old.GetDeletionTimestamp() == nil {
-		w.Kind.PrepareDelete(obj, w.api.now())
+		if w.Kind.PrepareDelete(obj, w.api.now()); held(obj) { // such a kind gets neither a grace period nor a new generation
+			obj.SetDeletionTimestamp(&metav1.Time{Time: w.api.now()})
+			return w.put(obj, current)
+		}
 	}
 	if grace == 0 && !held(obj) && w.Kind.GracePeriod == nil {
 		w.remove(obj, current)

@@ -105,7 +105,7 @@ func (v *version) kind() *kinds.Kind {
 		},
 		Rules: kinds.Rules[object.Object]{
 			Default: v.fillDefaults, PrepareCreate: v.prepareCreate, PrepareUpdate: v.prepareUpdate,
-			ValidateCreate: v.validateCreate, ValidateUpdate: v.validateUpdate, Warnings: warnOfFinalizers,
+			ValidateCreate: v.validateCreate, ValidateUpdate: v.validateUpdate, Warnings: v.warnings,
 			Fields: v.selectableFields(),
 		},
 		FromStored: v.fromStored,
@@ -122,7 +122,8 @@ func (v *version) kind() *kinds.Kind {
 		}
 	}
 	if v.scale != nil {
-		kind.Scale, kind.SetReplicas, kind.Custom.ReplicasPath = v.scale.read, v.scale.write, v.scale.SpecReplicasPath
+		kind.Scale, kind.SetReplicas = v.scale.read, v.scale.write
+		kind.Custom.ReplicasPath, kind.Custom.CheckScale = v.scale.SpecReplicasPath, v.scale.checkPresent
 	}
 	return kind
 }

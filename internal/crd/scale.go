@@ -7,6 +7,7 @@ import (
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -29,6 +30,13 @@ func (s *scale) read(obj object.Object) (autoscalingv1.ScaleSpec, autoscalingv1.
 		status.Selector, _, _ = unstructured.NestedString(content, names(*s.LabelSelectorPath)...)
 	}
 	return autoscalingv1.ScaleSpec{Replicas: int32(wanted)}, status
+}
+
+func (s *scale) checkPresent(obj object.Object) error {
+	if _, found, _ := unstructured.NestedInt64(contentOf(obj), names(s.SpecReplicasPath)...); !found {
+		return apierrors.NewInternalError(fmt.Errorf("the spec replicas field %q does not exist", s.SpecReplicasPath))
+	}
+	return nil
 }
 
 func (s *scale) write(obj object.Object, replicas int32) {

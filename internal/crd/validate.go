@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"k8s.io/apiserver/pkg/cel/common"
+	"k8s.io/apiserver/pkg/warning"
 
 	"github.com/proa-project/proa/internal/object"
 )
@@ -29,6 +31,8 @@ type validators struct {
 	// status is nil if the schema says nothing of it, and rules if it has none.
 	whole, status validation.SchemaValidator
 	rules         *cel.Validator
+	// lenient is set once a failed rule has been let pass because its value was unchanged.
+	lenient atomic.Bool
 }
 
 func (v *version) compileValidators() (*validators, error) {
@@ -94,8 +98,7 @@ func (v *version) validateChange(obj, old object.Object,
 	if err != nil {
 		return field.ErrorList{field.InternalError(nil, err)}
 	}
-	after, before := readable(obj), readable(old)
-	pair := common.NewCorrelatedObject(after, before, &model.Structural{Structural: c.structure})
+	after, before, pair := c.correlate(obj, old)
 	errs := slices.Concat(
 		apivalidation.ValidateFinalizers(obj.GetFinalizers(), metadataPath.Child("finalizers")),
 		apivalidation.ValidateObjectMetaAccessorUpdate(obj, old, metadataPath),
@@ -117,8 +120,38 @@ func (c *validators) withRules(errs field.ErrorList, obj, old any, options ...ce
 		return append(errs, field.Invalid(nil, nil,
 			"some validation rules were not checked because the object was invalid; correct the existing errors to complete validation"))
 	}
-	failures, _ := c.rules.Validate(context.Background(), nil, c.structure, obj, old, celconfig.RuntimeCELCostBudget, options...)
+	failures, excused := c.runRules(obj, old, options...)
+	if len(excused) > 0 {
+		c.lenient.Store(true)
+	}
 	return append(errs, failures...)
+}
+
+func (c *validators) runRules(obj, old any, options ...cel.Option) (failures field.ErrorList, excused remarks) {
+	ctx := warning.WithWarningRecorder(context.Background(), &excused)
+	failures, _ = c.rules.Validate(ctx, nil, c.structure, obj, old, celconfig.RuntimeCELCostBudget, options...)
+	return failures, excused
+}
+
+type remarks []string
+
+func (r *remarks) AddWarning(_, text string) { *r = append(*r, text) }
+
+func (c *validators) correlate(obj, old object.Object) (after, before map[string]any, pair *common.CorrelatedObject) {
+	after, before = readable(obj), readable(old)
+	return after, before, common.NewCorrelatedObject(after, before, &model.Structural{Structural: c.structure})
+}
+
+// warnings also names the rules that an update was let break. That takes running them
+// again, which is spared until validation has seen such an update.
+func (v *version) warnings(obj, old object.Object) []string {
+	all := warnOfFinalizers(obj, old)
+	if c, err := v.validators(); err == nil && old != nil && c.lenient.Load() {
+		after, before, pair := c.correlate(obj, old)
+		_, excused := c.runRules(after, before, cel.WithRatcheting(pair))
+		all = append(all, excused...)
+	}
+	return all
 }
 
 // misleadsRules reports whether a fault breaks what rules were typed and costed by.

@@ -135,6 +135,8 @@ type Custom struct {
 	Deprecation string
 	// ReplicasPath is where the scale subresource writes, as in ".spec.replicas".
 	ReplicasPath string
+	// CheckScale, set with ReplicasPath, refuses to show the scale of an object that has nothing there.
+	CheckScale func(obj object.Object) error
 	// CallsOut is set if conversion is by webhook.
 	CallsOut bool
 	// Prune drops from a freshly decoded object the fields that its schema lacks, and

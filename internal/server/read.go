@@ -19,6 +19,11 @@ func (c *call) get() error {
 		return err
 	}
 	if c.Subresource == "scale" {
+		if custom := c.kind.Custom; custom != nil {
+			if err := custom.CheckScale(obj); err != nil {
+				return err
+			}
+		}
 		obj = api.ScaleOf(c.kind, obj)
 	}
 	return c.sendObject(http.StatusOK, obj)
