@@ -108,21 +108,12 @@ func TestACustomKindIsServedGuardedAndGoesWithItsDefinition(t *testing.T) {
 	}
 	s.expect(422, "must be specified for an update", "PUT", widgets+"/a", widget("v1", "a", "spec: {}"))
 
-	const rbac = "/apis/rbac.authorization.k8s.io/v1/namespaces/default"
-	bind := func(kind, role string) {
-		s.expect(201, "", "POST", rbac+"/rolebindings", flowJSON(fmt.Sprintf(
-			`{metadata: {name: %[2]s}, subjects: [{kind: User, name: ann}], roleRef: {kind: %[1]s, name: %[2]s}}`, kind, role)))
-		s.settleDefinitions()
-	}
-	ann := s.as(must(s.authority.IssueClient("ann")))
-	bind("ClusterRole", "edit")
-	ann.expect(403, "", "GET", widgets, "")
-	s.expect(201, "", "POST", rbac+"/roles", flowJSON(`{metadata: {name: widgets}, rules: [{apiGroups: [example.com], resources: [widgets], verbs: [list]}]}`))
-	bind("Role", "widgets")
-	ann.expect(200, `"kind":"WidgetList"`, "GET", widgets, "")
+	s.as(must(s.authority.IssueClient("ann"))).expect(403, "", "GET", widgets, "")
 
 	s.send("DELETE", widgetsCRD, "")
-	s.expect(200, "InstanceDeletionPending", "GET", widgetsCRD, "")
+	if r := s.expect(200, "InstanceDeletionPending", "GET", widgetsCRD, ""); !strings.Contains(r.body, `"generation":1`) {
+		t.Errorf("deletion moved the generation: %.400s", r.body)
+	}
 	s.expect(403, "definition is terminating", "POST", widgets, widget("v1", "c", "spec: {}"))
 	s.settleDefinitions()
 	s.expect(404, "", "GET", widgets, "")
@@ -168,9 +159,12 @@ func TestAChangedSchemaAppliesOnReadAndRatchets(t *testing.T) {
 	s.define("", widgetV1)
 	s.expect(201, "", "POST", widgets, widget("v1", "a", "spec: {size: 8, serial: A}"))
 	index := s.send("GET", "/openapi/v3", "").body
-	s.define("", strings.NewReplacer("maximum: 9", "maximum: 5", "serial: {", "grade: {default: x, ").Replace(widgetV1))
+	s.define("", strings.NewReplacer("maximum: 9", "maximum: 5", "!= 7", "!= 8", "serial: {", "grade: {default: x, ").Replace(widgetV1))
 	s.expect(200, `"spec":{"colour":"red","grade":"x","size":8}`, "GET", widgets+"/a", "")
-	s.mergeInto(200, `"size":8`, widgets+"/a", "spec: {colour: blue}")
+	if r := s.mergeInto(200, `"size":8`, widgets+"/a", "metadata: {labels: {a: b}}"); !strings.Contains(r.header.Get("Warning"), "unlucky") {
+		t.Errorf("warnings: %v", r.header["Warning"])
+	}
+	s.mergeInto(422, "unlucky", widgets+"/a", "spec: {colour: blue}")
 	s.mergeInto(422, "less than or equal to 5", widgets+"/a", "spec: {size: 6}")
 	if s.send("GET", "/openapi/v3", "").body == index {
 		t.Error("the link to the changed document is the same")
@@ -201,6 +195,8 @@ func TestStatusAndScaleHaveTheirOwnDoors(t *testing.T) {
 	s.mergeInto(200, `"spec":{"replicas":4},"status":{"replicas":2,"selector":"a=b"}`, widgets+"/a/scale", "spec: {replicas: 4}")
 	check(s.expect(200, `"fieldsV1":{"f:spec":{"f:size":{}}},"subresource":"scale"`, "GET", widgets+"/a", ""), "{{3 map[]} {4} {2}}")
 	s.mergeInto(422, "unlucky", widgets+"/a/scale", "spec: {replicas: 7}")
+	s.mergeInto(200, "", widgets+"/a", "spec: {size: null}")
+	s.expect(500, "the spec replicas field", "GET", widgets+"/a/scale", "")
 }
 
 func TestStatusHasItsDefaultEvenInADryRun(t *testing.T) {

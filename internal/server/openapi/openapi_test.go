@@ -2,9 +2,11 @@ package openapi_test
 
 import (
 	"encoding/json"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -149,6 +151,29 @@ func TestDocumentsAreWholeAndRepeatable(t *testing.T) {
 				t.Errorf("%s does not define %s", url, match[1])
 			}
 		}
+	}
+}
+
+func TestEachKindIsDescribedWithItsOwnVerbs(t *testing.T) {
+	var document struct{ Paths map[string]map[string]any }
+	if err := json.Unmarshal(get(handler, "/openapi/v2").Body.Bytes(), &document); err != nil {
+		t.Fatal(err)
+	}
+	for _, kind := range kinds.Builtin {
+		path := "/apis/" + kind.Group + "/" + kind.Version
+		if kind.Group == "" {
+			path = "/api/" + kind.Version
+		}
+		if kind.Namespaced {
+			path += "/namespaces/{namespace}"
+		}
+		methods := document.Paths[path+"/"+kind.Plural]
+		if !kind.Internal && ((methods["get"] == nil) != kind.Transient || (methods["post"] == nil) != kind.ReadOnly) {
+			t.Errorf("%v has %v", kind.GroupVersionKind(), slices.Collect(maps.Keys(methods)))
+		}
+	}
+	if document.Paths["/api/v1/nodes/{name}/proxy/{path}"]["put"] == nil {
+		t.Error("a node has no proxy")
 	}
 }
 
