@@ -91,7 +91,7 @@ func (c chance) changeContainer(v reflect.Value) {
 			v.Set(reflect.Append(v, fresh.Elem()))
 		case c.Intn(4) == 0:
 			v.Set(v.Slice(1, n))
-		case c.Intn(4) == 0:
+		case c.Intn(4) == 0: //nolint:gocritic // each case draws afresh
 			reflect.Swapper(v.Interface())(0, n-1)
 		default:
 			c.change(v.Index(c.Intn(n)))

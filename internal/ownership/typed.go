@@ -54,7 +54,7 @@ func objectLike(like object.Object, v *typed.TypedValue) (object.Object, error) 
 
 // updater returns the merger for w's write to an object, and the fields of ms by their keys.
 func (w Writer) updater(obj object.Object, ms managers) (*merge.Updater, fieldpath.ManagedFields) {
-	updater := &merge.Updater{Converter: oneVersion{}}
+	updater := merge.UpdaterBuilder{Converter: oneVersion{}}
 	if w.Convert != nil {
 		updater.Converter = customVersions{w, obj}
 	}
@@ -79,7 +79,7 @@ func (w Writer) updater(obj object.Object, ms managers) (*merge.Updater, fieldpa
 			updater.IgnoreFilter[version] = updater.IgnoreFilter[own]
 		}
 	}
-	return updater, fields
+	return updater.BuildUpdater(), fields
 }
 
 func pathsOf(fields fieldpath.ManagedFields, key string) *fieldpath.Set {

@@ -81,19 +81,19 @@ func (s schemas) compare(path string, ours, upstream schema.TypeRef) {
 	switch {
 	case got.Scalar != nil && want.Scalar != nil && *got.Scalar == *want.Scalar:
 	case got.List != nil && want.List != nil:
-		if got.List.ElementRelationship != want.List.ElementRelationship || !slices.Equal(got.List.Keys, want.List.Keys) {
+		if got.List.ElementRelationship != want.List.ElementRelationship || !slices.Equal(got.Keys, want.Keys) {
 			s.Errorf("%s: got list %+v, want %+v", path, got.List, want.List)
 		}
 		s.compare(path+"[]", got.List.ElementType, want.List.ElementType)
 	case got.Map != nil && want.Map != nil:
-		if (got.Map.ElementRelationship == schema.Atomic) != (want.Map.ElementRelationship == schema.Atomic) || len(got.Map.Fields) != len(want.Map.Fields) {
+		if (got.Map.ElementRelationship == schema.Atomic) != (want.Map.ElementRelationship == schema.Atomic) || len(got.Fields) != len(want.Fields) {
 			s.Errorf("%s: topology or number of fields differs", path)
 		}
-		if got.Map.Fields == nil {
+		if got.Fields == nil {
 			s.compare(path+"{}", got.Map.ElementType, want.Map.ElementType)
 		}
-		for _, f := range got.Map.Fields {
-			other, _ := want.Map.FindField(f.Name)
+		for _, f := range got.Fields {
+			other, _ := want.FindField(f.Name)
 			if text, ok := other.Default.(string); ok && f.Default != text {
 				s.Errorf("%s.%s: got default %v, want %q", path, f.Name, f.Default, text)
 			}
