@@ -33,7 +33,12 @@ func (protobufCodec) Encode(obj object.Object) ([]byte, error) {
 
 func (c protobufCodec) Decode(data []byte) (object.Object, error) {
 	obj := c.kind.New()
-	return obj, wire.DecodeProtobuf(data, obj)
+	if err := wire.DecodeProtobuf(data, obj); err != nil {
+		return nil, err
+	}
+	// It may predate a default, and protobuf has no room for the kind of an embedded object.
+	c.kind.Default(obj)
+	return obj, nil
 }
 
 // customCodec needs no definition, so custom objects load whatever became of theirs.

@@ -1,15 +1,10 @@
 package crd
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"net/http"
-	"net/url"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -32,8 +27,6 @@ const (
 	objectsPerCall = 500
 	// An answer may be this many times the size of its question, and this many bytes more.
 	answerGrowth, answerSlack = 16, 3 << 20
-	// quotedBytes is how much of a refusal goes into the error.
-	quotedBytes = 512
 )
 
 // webhook converts objects by asking a server that the definition names.
@@ -81,7 +74,7 @@ func (h *webhook) review(ctx context.Context, objects []*object.Custom, apiVersi
 		TypeMeta: metav1.TypeMeta{APIVersion: apiextensionsv1.GroupName + "/" + reviewVersion, Kind: "ConversionReview"}, Request: request,
 	}
 	var answer apiextensionsv1.ConversionReview
-	if err := h.post(ctx, &question, &answer); err != nil {
+	if err := h.dialer.Ask(ctx, h.target(), &question, &answer); err != nil {
 		return nil, err
 	}
 	strict := reviewVersion == "v1"
@@ -101,48 +94,17 @@ func (h *webhook) review(ctx context.Context, objects []*object.Custom, apiVersi
 	}
 }
 
-func (h *webhook) post(ctx context.Context, question, answer *apiextensionsv1.ConversionReview) error {
-	address, peer := h.address()
-	client, err := h.dialer.Client(peer)
-	if err != nil {
-		return err
-	}
-	body, err := json.Marshal(question)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, webhookTimeout) //nolint:forbidigo // the webhook lives on the wall clock
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address+"?timeout="+webhookTimeout.String(), bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	request.Header = http.Header{"Content-Type": {runtime.ContentTypeJSON}, "Accept": {runtime.ContentTypeJSON}}
-	response, err := client.Do(request)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = response.Body.Close() }()
-	text, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, int64(answerGrowth*len(body)+answerSlack)))
-	if err != nil {
-		return fmt.Errorf("reading the answer: %w", err)
-	}
-	if response.StatusCode/100 != 2 {
-		return fmt.Errorf("the webhook answered %s: %q", response.Status, text[:min(len(text), quotedBytes)])
-	}
-	return json.Unmarshal(text, answer)
-}
-
-func (h *webhook) address() (string, reach.Peer) {
+func (h *webhook) target() reach.Webhook {
 	config := h.config.ClientConfig
-	peer := reach.Peer{CABundle: string(config.CABundle)}
-	service := config.Service
-	if service == nil {
-		return *config.URL, peer
+	target := reach.Webhook{
+		URL: config.URL, CABundle: config.CABundle, Timeout: webhookTimeout,
+		AnswerLimit: func(question int) int { return answerGrowth*question + answerSlack },
 	}
-	peer.Service = reach.Service{Key: object.Key{Namespace: service.Namespace, Name: service.Name}, Port: *service.Port}
-	address := url.URL{Scheme: "https", Host: peer.Service.Host(), Path: ptr.Deref(service.Path, "")}
-	return address.String(), peer
+	if service := config.Service; service != nil {
+		target.Service = reach.Service{Key: object.Key{Namespace: service.Namespace, Name: service.Name}, Port: ptr.Deref(service.Port, 443)}
+		target.Path = service.Path
+	}
+	return target
 }
 
 // accept decodes a converted object. Of its metadata, a webhook may change only labels and annotations.

@@ -50,7 +50,7 @@ func start(t *testing.T) *server {
 }
 
 func startOn(t *testing.T, backend store.Backend) *server {
-	log := slog.New(slog.DiscardHandler)
+	log := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
 	s := &server{t: t, clock: loop.NewVirtual(1, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), log), authority: must(auth.NewAuthority())}
 	s.cluster = must(cluster.Start(t.Context(), cluster.Config{
 		Loop: s.clock.Loop, Backend: backend, Authority: s.authority, Log: log, Disable: cluster.Parts,

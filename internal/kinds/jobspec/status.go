@@ -29,7 +29,7 @@ func CheckStatus(errs *check.Errors, job, previous *batchv1.Job) {
 	check.NotNegative(errs, at.Child("failed"), s.Failed)
 	check.NotNegativeIfSet(errs, at.Child("ready"), s.Ready)
 	check.NotNegativeIfSet(errs, at.Child("terminating"), s.Terminating)
-	if ptr.Deref(s.Ready, 0) > s.Active && (s.Active != old.Active || !ptr.Equal(s.Ready, old.Ready)) {
+	if s.Ready != nil && *s.Ready > s.Active && (s.Active != old.Active || !ptr.Equal(s.Ready, old.Ready)) {
 		errs.Invalid(at.Child("ready"), *s.Ready, "cannot set more ready pods than active")
 	}
 	if s.Failed < old.Failed {
