@@ -27,6 +27,7 @@ type signingRequest = certificatesv1.CertificateSigningRequest
 // CertificateSigningRequest asks a signer for a certificate. The funnel fills in who asks.
 var CertificateSigningRequest = define(Info{
 	Group: certificatesv1.GroupName, Version: "v1", Kind: "CertificateSigningRequest", Plural: "certificatesigningrequests", ShortNames: []string{"csr"},
+	FixedSpec: true,
 }, Rules[*signingRequest]{
 	PrepareCreate:  func(r *signingRequest, _ time.Time) { r.Status = certificatesv1.CertificateSigningRequestStatus{} },
 	PrepareUpdate:  func(r, old *signingRequest) { r.Spec, r.Status = old.Spec, old.Status },

@@ -17,13 +17,21 @@ import (
 var ControllerRevision = define(Info{
 	Group: "apps", Version: "v1", Kind: "ControllerRevision", Plural: "controllerrevisions", Namespaced: true,
 }, Rules[*appsv1.ControllerRevision]{
-	ValidateCreate: validateControllerRevision,
+	ValidateCreate: func(r *appsv1.ControllerRevision) field.ErrorList {
+		errs := check.Errors{List: validateControllerRevision(r)}
+		if at := field.NewPath("data"); r.Data.Raw == nil {
+			errs.Required(at, "data is mandatory")
+		} else {
+			errs.JSONObject(at, r.Data.Raw)
+		}
+		return errs.List
+	},
 	ValidateUpdate: revalidate(validateControllerRevision, func(errs *check.Errors, r, old *appsv1.ControllerRevision) {
 		if !check.SameJSON(r.Data.Raw, old.Data.Raw) {
 			errs.Invalid(field.NewPath("data"), r.Data, apivalidation.FieldImmutableErrorMsg)
 		}
 	}),
-	Columns: columns{nameColumn, column("Controller", "The workload whose state it is."), countColumn("Revision", "Its place in the history."), ageColumn},
+	Columns: columns{nameColumn, column("Controller", "The workload whose state it is."), column("Revision", "Its place in the history."), ageColumn},
 	Row: func(r *appsv1.ControllerRevision, now time.Time) metav1.TableRow {
 		controller := none
 		if owner := metav1.GetControllerOfNoCopy(r); owner != nil {
@@ -36,6 +44,5 @@ var ControllerRevision = define(Info{
 func validateControllerRevision(r *appsv1.ControllerRevision) field.ErrorList {
 	errs := checkCoreMeta(&r.ObjectMeta, namespaced, apivalidation.NameIsDNSSubdomain)
 	check.NotNegative(&errs, field.NewPath("revision"), r.Revision)
-	errs.JSONObject(field.NewPath("data"), r.Data.Raw)
 	return errs.List
 }

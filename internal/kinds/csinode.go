@@ -12,18 +12,20 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/proa-project/proa/internal/kinds/check"
+	"github.com/proa-project/proa/internal/kinds/fill"
 )
 
 // CSINode lists the storage drivers that a node has.
 var CSINode = define(Info{
 	Group: storagev1.GroupName, Version: "v1", Kind: "CSINode", Plural: "csinodes", NeedsResourceVersion: true, ReturnsDeleted: true,
 }, Rules[*storagev1.CSINode]{
+	Default:        func(n *storagev1.CSINode) { fill.NilIfEmpty(&n.Spec.Drivers) },
 	ValidateCreate: validateCSINode,
 	ValidateUpdate: revalidate(validateCSINode, func(errs *check.Errors, n, old *storagev1.CSINode) {
 		for _, before := range old.Spec.Drivers {
 			for _, driver := range n.Spec.Drivers {
 				if driver.Name == before.Name && (driver.NodeID != before.NodeID || !slices.Equal(driver.TopologyKeys, before.TopologyKeys)) {
-					errs.Invalid(field.NewPath("CSINodeDriver"), driver, apivalidation.FieldImmutableErrorMsg)
+					errs.Invalid(specPath.Child("drivers"), driver, apivalidation.FieldImmutableErrorMsg)
 				}
 			}
 		}

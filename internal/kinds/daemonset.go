@@ -21,6 +21,9 @@ var DaemonSet = define(Info{
 	Group: "apps", Version: "v1", Kind: "DaemonSet", Plural: "daemonsets", ShortNames: []string{"ds"}, Categories: []string{"all"}, Namespaced: true,
 }, Rules[*appsv1.DaemonSet]{
 	Default: func(d *appsv1.DaemonSet) {
+		if templateGeneration(d) == 0 { // here, so that the writer comes to own it
+			setTemplateGeneration(d, 0)
+		}
 		strategy := &d.Spec.UpdateStrategy
 		fill.Zero(&strategy.Type, appsv1.RollingUpdateDaemonSetStrategyType)
 		if strategy.Type == appsv1.RollingUpdateDaemonSetStrategyType {

@@ -2,6 +2,7 @@ package kinds
 
 import (
 	"net"
+	"net/netip"
 	"strconv"
 	"time"
 
@@ -39,8 +40,12 @@ func validateEndpoints(e *endpoints) field.ErrorList {
 	addresses := func(list *field.Path, addresses []corev1.EndpointAddress) {
 		for i, address := range addresses {
 			at := list.Index(i)
-			errs.IP(at.Child("ip"), address.IP)
-			checkReachableIP(&errs, at.Child("ip"), address.IP)
+			if _, err := netip.ParseAddr(address.IP); err != nil {
+				errs.IP(at.Child("ip"), address.IP)
+				errs.Invalid(at.Child("ip"), address.IP, "must be a valid IP address")
+			} else {
+				checkReachableIP(&errs, at.Child("ip"), address.IP)
+			}
 			errs.OptionalText(at.Child("hostname"), address.Hostname, content.IsDNS1123Label)
 			if address.NodeName != nil {
 				errs.Text(at.Child("nodeName"), *address.NodeName, content.IsDNS1123Subdomain)

@@ -44,9 +44,18 @@ func fromCoreEvent(e *corev1.Event) *eventsv1.Event {
 	}
 }
 
-// validateNewEvent names fields as the core group does, as Kubernetes' errors do.
+// namingController renames the one field that Kubernetes' errors do not call as the core group does.
+func namingController(faults field.ErrorList) field.ErrorList {
+	for _, fault := range faults {
+		if fault.Field == "reportingComponent" {
+			fault.Field = "reportingController"
+		}
+	}
+	return faults
+}
+
 func validateNewEvent(e *corev1.Event) field.ErrorList {
-	errs := check.Errors{List: validateEvent(e)}
+	errs := check.Errors{List: namingController(validateEvent(e))}
 	errs.OptionalText(metadataPath.Child("name"), e.Name, content.IsDNS1123Subdomain)
 	checkEventSeries(&errs, e.Series)
 	if e.EventTime.IsZero() {
@@ -81,7 +90,7 @@ func checkEventSeries(errs *check.Errors, series *corev1.EventSeries) {
 
 // validateEventChange lets only the series and the metadata change.
 func validateEventChange(e, old *corev1.Event) field.ErrorList {
-	errs := check.Errors{List: Event.ValidateUpdate(e, old)}
+	errs := check.Errors{List: namingController(Event.ValidateUpdate(e, old))}
 	if !check.Same(e.Series, old.Series) {
 		checkEventSeries(&errs, e.Series)
 	}

@@ -33,7 +33,7 @@ var HorizontalPodAutoscaler = define(Info{
 	}),
 	Columns: columns{
 		nameColumn, column("Reference", "What is scaled."), column("Targets", "Each metric, and its target."),
-		column("MinPods", "The fewest replicas."), countColumn("MaxPods", "The most replicas."), countColumn("Replicas", "How many replicas there are."), ageColumn,
+		column("MinPods", "The fewest replicas."), column("MaxPods", "The most replicas."), column("Replicas", "How many replicas there are."), ageColumn,
 	},
 	Row: func(a *autoscaler, now time.Time) metav1.TableRow {
 		return row(a.Name, a.Spec.ScaleTargetRef.Kind+"/"+a.Spec.ScaleTargetRef.Name, hpa.Targets(a), strconv.Itoa(int(*a.Spec.MinReplicas)),

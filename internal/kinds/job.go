@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
+	"github.com/proa-project/proa/internal/kinds/check"
 	"github.com/proa-project/proa/internal/kinds/fill"
 	"github.com/proa-project/proa/internal/kinds/jobspec"
 	"github.com/proa-project/proa/internal/kinds/podspec"
@@ -41,7 +42,7 @@ var Job = define(Info{
 		podspec.DropDisabled(&job.Spec.Template.Spec)
 		countChange(&job.ObjectMeta, &job.Spec, &old.Spec)
 	},
-	ValidateCreate: validateJob,
+	ValidateCreate: validateNewJob,
 	ValidateUpdate: revalidate(validateJob, jobspec.CheckUpdate),
 	Warnings: func(job, old *batchv1.Job) (warnings []string) {
 		if old == nil {
@@ -100,6 +101,12 @@ func validateJob(job *batchv1.Job) field.ErrorList {
 	if err == nil && !selector.Matches(labels.Set(spec.Template.Labels)) {
 		errs.Invalid(labelsAt, spec.Template.Labels, "`selector` does not match template `labels`")
 	}
+	return errs.List
+}
+
+func validateNewJob(job *batchv1.Job) field.ErrorList {
+	errs, spec := check.Errors{List: validateJob(job)}, &job.Spec
+	at, labelsAt := specPath.Child("selector"), specPath.Child("template", "metadata", "labels")
 	if !*spec.ManualSelector && spec.Selector != nil {
 		generated := labels.Set{}
 		for _, label := range generatedJobLabels(job) {
@@ -111,7 +118,7 @@ func validateJob(job *batchv1.Job) field.ErrorList {
 				errs.Invalid(labelsAt.Key(key), spec.Template.Labels, fmt.Sprintf("must be '%s'", want))
 			}
 		}
-		if err == nil && !selector.Matches(generated) {
+		if selector, err := metav1.LabelSelectorAsSelector(spec.Selector); err == nil && !selector.Matches(generated) {
 			errs.Invalid(at, spec.Selector, "`selector` not auto-generated")
 		}
 	}

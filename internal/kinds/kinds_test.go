@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -28,16 +29,26 @@ type example struct {
 	Row              map[string]any
 }
 
+// examplesOf reads a kind's examples. Those of a second version have a file of their own.
+func examplesOf(t *testing.T, kind *Kind) (examples []example) {
+	t.Helper()
+	name := kind.Kind
+	if kind.Stored != nil {
+		name += "." + kind.Version
+	}
+	text, err := os.ReadFile(filepath.Join("testdata", name+".yaml"))
+	must(t, err)
+	must(t, yaml.UnmarshalStrict(text, &examples))
+	return examples
+}
+
 func TestExamples(t *testing.T) {
 	for _, kind := range Builtin {
-		if kind.Internal {
+		// The kinds left out here have tests of their own.
+		if kind.Internal || kind == CustomResourceDefinition || slices.Contains(serverKinds, kind) {
 			continue
 		}
-		text, err := os.ReadFile(filepath.Join("testdata", kind.Kind+".yaml"))
-		must(t, err)
-		var examples []example
-		must(t, yaml.UnmarshalStrict(text, &examples))
-		for _, e := range examples {
+		for _, e := range examplesOf(t, kind) {
 			t.Run(kind.Kind+"/"+e.Name, func(t *testing.T) { e.run(t, kind) })
 		}
 	}
@@ -76,14 +87,16 @@ func (e example) run(t *testing.T, kind *Kind) {
 		return
 	}
 	expectSet(t, "warnings", sets.New(kind.Warnings(obj, old)...), e.Warnings)
-	if got, want := encode(t, obj), encode(t, decode(t, kind, e.Stored)); got != want {
+	if got, want := encode(t, decode(t, kind, []byte(encode(t, obj)))), encode(t, decode(t, kind, e.Stored)); got != want {
 		t.Errorf("stored\n%s\nwant\n%s", got, want)
 	}
 	cells := map[string]any{}
 	for i, cell := range kind.Row(obj, time.Time{}).Cells {
 		cells[kind.Columns[i].Name] = cell
 	}
-	delete(cells, "Age")
+	for _, timed := range []string{"Age", "Created At", "First Seen", "Last Seen"} {
+		delete(cells, timed)
+	}
 	if got, want := encode(t, cells), encode(t, e.Row); got != want {
 		t.Errorf("row %s, want %s", got, want)
 	}

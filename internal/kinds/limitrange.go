@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -23,6 +24,7 @@ var LimitRange = define(Info{
 	Version: "v1", Kind: "LimitRange", Plural: "limitranges", ShortNames: []string{"limits"}, Namespaced: true, CreateOnUpdate: true,
 }, Rules[*corev1.LimitRange]{
 	Default: func(r *corev1.LimitRange) {
+		fill.NilIfEmpty(&r.Spec.Limits)
 		for i := range r.Spec.Limits {
 			item := &r.Spec.Limits[i]
 			if item.Type == corev1.LimitTypeContainer {
@@ -33,6 +35,7 @@ var LimitRange = define(Info{
 			fill.Millis(item.Max, item.Min, item.Default, item.DefaultRequest, item.MaxLimitRequestRatio)
 		}
 	},
+	PrepareCreate:  func(r *corev1.LimitRange, _ time.Time) { fill.Zero(&r.Name, string(r.UID)) },
 	ValidateCreate: validateLimitRange,
 	ValidateUpdate: revalidate(validateLimitRange, nil),
 	Columns:        createdColumns,

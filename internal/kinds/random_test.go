@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/randfill"
 
 	"github.com/proa-project/proa/internal/object"
@@ -13,10 +14,13 @@ import (
 // Nonsense must be refused rather than crash a rule, and defaults must be idempotent.
 func TestRandomObjects(t *testing.T) {
 	for _, kind := range Builtin {
+		if kind == CustomResourceDefinition {
+			continue // a random schema branches without end
+		}
 		t.Run(kind.Kind, func(t *testing.T) {
 			for seed := range int64(200) {
 				obj := kind.New()
-				randfill.NewWithSeed(seed).NilChance(float64(seed%9+1)/10).NumElements(0, 2).Fill(obj)
+				randfill.NewWithSeed(seed).NilChance(float64(seed%9+1)/10).NumElements(0, 2).MaxDepth(20).Funcs(fillRaw).Fill(obj)
 				kind.Default(obj)
 				again := object.Copy(obj)
 				kind.Default(again)
@@ -33,3 +37,5 @@ func TestRandomObjects(t *testing.T) {
 		})
 	}
 }
+
+func fillRaw(raw *runtime.RawExtension, c randfill.Continue) { c.Fill(&raw.Raw) }

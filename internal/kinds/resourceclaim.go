@@ -43,7 +43,9 @@ var ResourceClaim = define(Info{
 	},
 	ValidateUpdate: func(c, old *resourcev1.ResourceClaim) field.ErrorList {
 		errs := checkMetaUpdate(&c.ObjectMeta, &old.ObjectMeta)
-		check.Frozen(&errs, specPath, &c.Spec, &old.Spec)
+		if !check.Frozen(&errs, specPath, &c.Spec, &old.Spec) {
+			devices.CheckClaim(&errs, specPath, &c.Spec)
+		}
 		return errs.List
 	},
 	Subresources: statusSubresource(func(c, old *resourcev1.ResourceClaim) {
@@ -78,13 +80,14 @@ var ResourceClaimTemplate = define(Info{
 	Default: func(t *resourcev1.ResourceClaimTemplate) { devices.DefaultClaim(&t.Spec.Spec) },
 	ValidateCreate: func(t *resourcev1.ResourceClaimTemplate) field.ErrorList {
 		errs := checkCoreMeta(&t.ObjectMeta, namespaced, apivalidation.NameIsDNSSubdomain)
-		errs.Add(podspec.ValidateTemplateMeta(specPath.Child("metadata"), &t.Spec.ObjectMeta)...)
-		devices.CheckClaim(&errs, specPath.Child("spec"), &t.Spec.Spec)
+		checkClaimTemplate(&errs, &t.Spec)
 		return errs.List
 	},
 	ValidateUpdate: func(t, old *resourcev1.ResourceClaimTemplate) field.ErrorList {
 		errs := checkMetaUpdate(&t.ObjectMeta, &old.ObjectMeta)
-		check.Frozen(&errs, specPath, &t.Spec, &old.Spec)
+		if !check.Frozen(&errs, specPath, &t.Spec, &old.Spec) {
+			checkClaimTemplate(&errs, &t.Spec)
+		}
 		return errs.List
 	},
 	Columns: columns{nameColumn, ageColumn},
@@ -97,4 +100,9 @@ func validateDeviceClass(c *resourcev1.DeviceClass) field.ErrorList {
 	errs := checkCoreMeta(&c.ObjectMeta, clusterScoped, apivalidation.NameIsDNSSubdomain)
 	devices.CheckClass(&errs, specPath, &c.Spec)
 	return errs.List
+}
+
+func checkClaimTemplate(errs *check.Errors, spec *resourcev1.ResourceClaimTemplateSpec) {
+	errs.Add(podspec.ValidateTemplateMeta(specPath.Child("metadata"), &spec.ObjectMeta)...)
+	devices.CheckClaim(errs, specPath.Child("spec"), &spec.Spec)
 }

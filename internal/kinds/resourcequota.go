@@ -31,7 +31,6 @@ var ResourceQuota = define(Info{
 			errs.Invalid(specPath.Child("scopes"), q.Spec.Scopes, apivalidation.FieldImmutableErrorMsg)
 		}
 	}),
-	Warnings: quotaWarnings,
 	Subresources: statusSubresource(func(q, old *corev1.ResourceQuota) { q.Spec = old.Spec }, func(q, old *corev1.ResourceQuota) field.ErrorList {
 		errs := checkMetaUpdate(&q.ObjectMeta, &old.ObjectMeta)
 		checkQuotaAmounts(&errs, statusPath.Child("hard"), q.Status.Hard)
@@ -110,7 +109,7 @@ func checkQuotaScopes(errs *check.Errors, at, nameAt *field.Path, scopes []corev
 		case "VolumeAttributesClass":
 			counted = []corev1.ResourceName{"persistentvolumeclaims", "requests.storage"}
 		default:
-			errs.Invalid(nameAt, scopes, "unsupported scope")
+			errs.Invalid(nameAt, scope, "unsupported scope")
 			continue
 		}
 		for name := range hard {
@@ -125,21 +124,4 @@ func checkQuotaScopes(errs *check.Errors, at, nameAt *field.Path, scopes []corev
 			errs.Invalid(at, scopes, "conflicting scopes")
 		}
 	}
-}
-
-func quotaWarnings(q, old *corev1.ResourceQuota) (warnings []string) {
-	if old != nil {
-		return nil
-	}
-	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceStorage, corev1.ResourceEphemeralStorage} {
-		requestName := "requests." + name
-		if _, set := q.Spec.Hard[requestName]; !set && (name == corev1.ResourceCPU || name == corev1.ResourceMemory) {
-			requestName = name
-		}
-		request, hasRequest := q.Spec.Hard[requestName]
-		if limit, hasLimit := q.Spec.Hard["limits."+name]; hasRequest && hasLimit && check.Compare(request, limit) > 0 {
-			warnings = append(warnings, fmt.Sprintf("ResourceQuota %s (%s) should be less than limits.%s (%s)", requestName, check.Amount(request), name, check.Amount(limit)))
-		}
-	}
-	return warnings
 }

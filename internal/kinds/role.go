@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/proa-project/proa/internal/kinds/check"
+	"github.com/proa-project/proa/internal/kinds/fill"
 	"github.com/proa-project/proa/internal/object"
 )
 
@@ -16,6 +17,7 @@ import (
 var Role = define(Info{
 	Group: rbacv1.GroupName, Version: "v1", Kind: "Role", Plural: "roles", Namespaced: true, CreateOnUpdate: true,
 }, Rules[*rbacv1.Role]{
+	Default:        func(role *rbacv1.Role) { fill.NilIfEmpty(&role.Rules) },
 	ValidateCreate: validateRole,
 	ValidateUpdate: revalidate(validateRole, nil),
 	Columns:        createdColumns,
@@ -26,6 +28,7 @@ var Role = define(Info{
 var ClusterRole = define(Info{
 	Group: rbacv1.GroupName, Version: "v1", Kind: "ClusterRole", Plural: "clusterroles", CreateOnUpdate: true,
 }, Rules[*rbacv1.ClusterRole]{
+	Default:        func(role *rbacv1.ClusterRole) { fill.NilIfEmpty(&role.Rules) },
 	ValidateCreate: validateClusterRole,
 	ValidateUpdate: revalidate(validateClusterRole, nil),
 	Columns:        createdColumns,

@@ -33,7 +33,7 @@ var StatefulSet = define(Info{
 		podspec.DropDisabled(&s.Spec.Template.Spec)
 		countChange(&s.ObjectMeta, &s.Spec, &old.Spec)
 	},
-	ValidateCreate: validateStatefulSet,
+	ValidateCreate: validateNewStatefulSet,
 	ValidateUpdate: revalidate(validateStatefulSet, func(errs *check.Errors, s, old *appsv1.StatefulSet) {
 		fixed := func(s *appsv1.StatefulSetSpec) *appsv1.StatefulSetSpec {
 			return &appsv1.StatefulSetSpec{
@@ -95,6 +95,16 @@ func defaultStatefulSet(s *appsv1.StatefulSet) {
 	}
 }
 
+// validateNewStatefulSet also checks the parts that cannot change later.
+func validateNewStatefulSet(s *appsv1.StatefulSet) field.ErrorList {
+	errs, spec := check.Errors{List: validateStatefulSet(s)}, &s.Spec
+	errs.OptionalText(specPath.Child("serviceName"), spec.ServiceName, content.IsDNS1123Label)
+	for i := range spec.VolumeClaimTemplates {
+		errs.Add(podspec.ValidateClaimSpec(specPath.Child("volumeClaimTemplates").Index(i).Child("spec"), &spec.VolumeClaimTemplates[i].Spec)...)
+	}
+	return errs.List
+}
+
 func validateStatefulSet(s *appsv1.StatefulSet) field.ErrorList {
 	errs, spec := checkCoreMeta(&s.ObjectMeta, namespaced, apivalidation.NameIsDNSLabel), &s.Spec
 	if policy := spec.PodManagementPolicy; policy != appsv1.OrderedReadyPodManagement && policy != appsv1.ParallelPodManagement {
@@ -120,10 +130,6 @@ func validateStatefulSet(s *appsv1.StatefulSet) field.ErrorList {
 	check.NotNegative(&errs, specPath.Child("minReadySeconds"), spec.MinReadySeconds)
 	if spec.Ordinals != nil {
 		check.NotNegative(&errs, specPath.Child("ordinals.start"), spec.Ordinals.Start)
-	}
-	errs.OptionalText(specPath.Child("serviceName"), spec.ServiceName, content.IsDNS1123Label)
-	for i := range spec.VolumeClaimTemplates {
-		errs.Add(podspec.ValidateClaimSpec(specPath.Child("volumeClaimTemplates").Index(i).Child("spec"), &spec.VolumeClaimTemplates[i].Spec)...)
 	}
 	if checkWorkloadSelector(&errs, "statefulset", spec.Selector, spec.Template.Labels) {
 		errs.Add(podspec.ValidateTemplate(withClaimedVolumes(spec), specPath.Child("template"))...)

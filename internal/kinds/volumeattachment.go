@@ -24,16 +24,23 @@ var VolumeAttachment = define(Info{
 			podspec.DefaultPersistentVolume(inline)
 		}
 	},
-	PrepareCreate:  func(a *storagev1.VolumeAttachment, _ time.Time) { a.Status = storagev1.VolumeAttachmentStatus{} },
-	PrepareUpdate:  func(a, old *storagev1.VolumeAttachment) { a.Status = old.Status },
-	ValidateCreate: validateAttachment,
+	PrepareCreate: func(a *storagev1.VolumeAttachment, _ time.Time) { a.Status = storagev1.VolumeAttachmentStatus{} },
+	PrepareUpdate: func(a, old *storagev1.VolumeAttachment) { a.Status = old.Status },
+	ValidateCreate: func(a *storagev1.VolumeAttachment) field.ErrorList {
+		errs := check.Errors{List: validateAttachment(a)}
+		errs.DriverName(specPath.Child("attacher"), a.Spec.Attacher)
+		if name := a.Spec.Source.PersistentVolumeName; name != nil {
+			errs.Text(specPath.Child("source", "persistentVolumeName"), *name, content.IsDNS1123Subdomain)
+		}
+		return errs.List
+	},
 	ValidateUpdate: validateAttachmentChange,
 	Subresources: statusSubresource(func(a, old *storagev1.VolumeAttachment) {
 		a.Spec = old.Spec
 		keepMeta(&a.ObjectMeta, &old.ObjectMeta)
 	}, validateAttachmentChange),
 	Columns: columns{
-		nameColumn, column("Attacher", "The driver."), column("PV", "The volume."), column("Node", "The node."),
+		nameColumn, {Name: "Attacher", Type: "string", Format: "name", Description: "The driver."}, column("PV", "The volume."), column("Node", "The node."),
 		flagColumn("Attached", "Whether it is done."), ageColumn,
 	},
 	Row: func(a *storagev1.VolumeAttachment, now time.Time) metav1.TableRow {
@@ -47,7 +54,7 @@ var validateAttachmentChange = revalidate(validateAttachment, func(errs *check.E
 
 func validateAttachment(a *storagev1.VolumeAttachment) field.ErrorList {
 	errs := checkCoreMeta(&a.ObjectMeta, clusterScoped, apivalidation.NameIsDNSSubdomain)
-	errs.DriverName(specPath.Child("attacher"), a.Spec.Attacher)
+	errs.Present(specPath.Child("attacher"), a.Spec.Attacher)
 	errs.Text(specPath.Child("nodeName"), a.Spec.NodeName, content.IsDNS1123Subdomain)
 	switch at, name, inline := specPath.Child("source"), a.Spec.Source.PersistentVolumeName, a.Spec.Source.InlineVolumeSpec; {
 	case name == nil && inline == nil:
@@ -56,7 +63,6 @@ func validateAttachment(a *storagev1.VolumeAttachment) field.ErrorList {
 		errs.Forbidden(at, "must specify exactly one of inlineVolumeSpec and persistentVolumeName")
 	case name != nil:
 		errs.Present(at.Child("persistentVolumeName"), *name)
-		errs.Text(at.Child("persistentVolumeName"), *name, content.IsDNS1123Subdomain)
 	default:
 		checkInlineVolume(&errs, at.Child("inlineVolumeSpec"), inline)
 	}

@@ -34,15 +34,9 @@ func (e *Errors) MaxLength(at *field.Path, value string, limit int) {
 
 // DriverName checks the name of a storage or device driver.
 func (e *Errors) DriverName(at *field.Path, name string) {
-	if e.Present(at, name) {
-		e.MaxLength(at, name, 63)
-		e.Invalid(at, name, content.IsDNS1123Subdomain(strings.ToLower(name))...)
-	}
-}
-
-// Annotations checks a map of annotations.
-func (e *Errors) Annotations(at *field.Path, set map[string]string) {
-	e.Add(apivalidation.ValidateAnnotations(set, at)...)
+	e.Present(at, name)
+	e.MaxLength(at, name, 63)
+	e.Invalid(at, name, content.IsDNS1123Subdomain(strings.ToLower(name))...)
 }
 
 // Conditions checks a list of conditions of the standard type.
@@ -50,9 +44,12 @@ func (e *Errors) Conditions(at *field.Path, conditions []metav1.Condition) {
 	e.Add(metavalidation.ValidateConditions(conditions, at)...)
 }
 
-// Frozen refuses a change to a part of an object. Unlike Immutable, it is safe for quantities.
-func Frozen[S any, T Copyable[S]](e *Errors, at *field.Path, value, old T) {
-	if !Same(value, old) {
+// Frozen refuses a change to a part of an object, and reports whether there was none.
+// Unlike Immutable, it is safe for quantities.
+func Frozen[S any, T Copyable[S]](e *Errors, at *field.Path, value, old T) bool {
+	same := Same(value, old)
+	if !same {
 		e.Invalid(at, value.DeepCopy(), apivalidation.FieldImmutableErrorMsg)
 	}
+	return same
 }

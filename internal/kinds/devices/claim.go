@@ -32,7 +32,7 @@ func eachNamed[T any](errs *check.Errors, list *field.Path, items []T, limit int
 		name := visit(at, item)
 		errs.Text(at.Child("name"), name, content.IsDNS1123Label)
 		if check.Repeats(names, name) {
-			errs.Duplicate(at, name)
+			errs.Duplicate(at.Child("name"), name)
 		}
 	})
 	return names
@@ -40,6 +40,7 @@ func eachNamed[T any](errs *check.Errors, list *field.Path, items []T, limit int
 
 // DefaultClaim fills in a claim's spec.
 func DefaultClaim(spec *resourcev1.ResourceClaimSpec) {
+	fill.NilIfEmpty(&spec.Devices.Requests)
 	amount := func(mode *resourcev1.DeviceAllocationMode, count *int64, tolerations []resourcev1.DeviceToleration) {
 		if fill.Zero(mode, resourcev1.DeviceAllocationModeExactCount); *mode == resourcev1.DeviceAllocationModeExactCount {
 			fill.Zero(count, 1)

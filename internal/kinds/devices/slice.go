@@ -153,7 +153,9 @@ func checkDevice(errs *check.Errors, at *field.Path, d *resourcev1.Device) {
 }
 
 func checkAttribute(errs *check.Errors, at *field.Path, a resourcev1.DeviceAttribute) {
-	if check.Count(a.IntValue != nil, a.BoolValue != nil, a.StringValue != nil, a.VersionValue != nil) != 1 {
+	if given := check.Count(a.IntValue != nil, a.BoolValue != nil, a.StringValue != nil, a.VersionValue != nil); given == 0 {
+		errs.Required(at, "exactly one value must be specified")
+	} else if given > 1 {
 		errs.Invalid(at, a, "exactly one value must be specified")
 	}
 	errs.MaxLength(at.Child("string"), ptr.Deref(a.StringValue, ""), resourcev1.DeviceAttributeMaxValueLength)

@@ -51,3 +51,10 @@ func Absent(list *corev1.ResourceList, name corev1.ResourceName, amount resource
 	}
 	(*list)[name] = amount.DeepCopy()
 }
+
+// NilIfEmpty makes a list that is always encoded read the same before and after it is stored.
+func NilIfEmpty[T any](list *[]T) {
+	if *list != nil && len(*list) == 0 {
+		*list = nil
+	}
+}

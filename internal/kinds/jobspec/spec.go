@@ -104,10 +104,11 @@ func Check(errs *check.Errors, at *field.Path, spec *batchv1.JobSpec) {
 }
 
 func checkNotIndexed(errs *check.Errors, at *field.Path, spec *batchv1.JobSpec) {
-	if spec.BackoffLimitPerIndex != nil {
+	plain := spec.CompletionMode == nil || *spec.CompletionMode == batchv1.NonIndexedCompletion
+	if plain && spec.BackoffLimitPerIndex != nil {
 		errs.Invalid(at.Child("backoffLimitPerIndex"), *spec.BackoffLimitPerIndex, needsIndexes)
 	}
-	if spec.MaxFailedIndexes != nil {
+	if plain && spec.MaxFailedIndexes != nil {
 		errs.Invalid(at.Child("maxFailedIndexes"), *spec.MaxFailedIndexes, needsIndexes)
 	}
 	if spec.SuccessPolicy != nil {

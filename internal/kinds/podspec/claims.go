@@ -61,7 +61,7 @@ func (v *validator) claimSpec(at *field.Path, claim *corev1.PersistentVolumeClai
 	case ptr.Deref(ref.Namespace, "") != "":
 		v.Invalid(at, "dataSource", "may not be specified when dataSourceRef.namespace is specified")
 	case !ptr.Equal(source.APIGroup, ref.APIGroup) || source.Kind != ref.Kind || source.Name != ref.Name:
-		v.Invalid(at, "dataSource", "must match dataSourceRef")
+		v.Invalid(at, struct{}{}, "must match dataSourceRef")
 	}
 }
 

@@ -34,7 +34,11 @@ func DefaultPersistentVolume(s *corev1.PersistentVolumeSpec) {
 // ValidatePersistentSource checks a PersistentVolume's access modes and its one source.
 func ValidatePersistentSource(spec *field.Path, name string, s *corev1.PersistentVolumeSpec) field.ErrorList {
 	return collect(func(v *validator) {
-		v.accessModes(spec.Child("accessModes"), s.AccessModes)
+		if at := spec.Child("accessModes"); len(s.AccessModes) == 0 {
+			v.Required(at, "")
+		} else {
+			v.accessModes(at, s.AccessModes)
+		}
 		sources := union{errs: &v.Errors, at: spec, tooMany: "may not specify more than 1 volume type"}
 		if at := sources.choose("hostPath", s.HostPath != nil); at != nil {
 			v.hostPath(at, s.HostPath)
