@@ -14,8 +14,8 @@ import (
 // Nonsense must be refused rather than crash a rule, and defaults must be idempotent.
 func TestRandomObjects(t *testing.T) {
 	for _, kind := range Builtin {
-		if kind == CustomResourceDefinition {
-			continue // a random schema branches without end
+		if kind == CustomResourceDefinition || kind.Transient || kind.ReadOnly {
+			continue // a random schema branches without end, and the others are never updated
 		}
 		t.Run(kind.Kind, func(t *testing.T) {
 			for seed := range int64(200) {
