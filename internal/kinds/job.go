@@ -101,25 +101,27 @@ func validateJob(job *batchv1.Job) field.ErrorList {
 	if err == nil && !selector.Matches(labels.Set(spec.Template.Labels)) {
 		errs.Invalid(labelsAt, spec.Template.Labels, "`selector` does not match template `labels`")
 	}
+	generated := labels.Set{}
+	for _, label := range generatedJobLabels(job) {
+		generated[label[0]] = label[1]
+	}
+	if err == nil && spec.Selector != nil && !*spec.ManualSelector && !selector.Matches(generated) {
+		errs.Invalid(at, spec.Selector, "`selector` not auto-generated")
+	}
 	return errs.List
 }
 
 func validateNewJob(job *batchv1.Job) field.ErrorList {
 	errs, spec := check.Errors{List: validateJob(job)}, &job.Spec
-	at, labelsAt := specPath.Child("selector"), specPath.Child("template", "metadata", "labels")
+	labelsAt := specPath.Child("template", "metadata", "labels")
 	if !*spec.ManualSelector && spec.Selector != nil {
-		generated := labels.Set{}
 		for _, label := range generatedJobLabels(job) {
 			key, want := label[0], label[1]
-			generated[key] = want
 			if value, set := spec.Template.Labels[key]; !set {
 				errs.Required(labelsAt.Key(key), fmt.Sprintf("must be '%s'", want))
 			} else if value != want {
 				errs.Invalid(labelsAt.Key(key), spec.Template.Labels, fmt.Sprintf("must be '%s'", want))
 			}
-		}
-		if selector, err := metav1.LabelSelectorAsSelector(spec.Selector); err == nil && !selector.Matches(generated) {
-			errs.Invalid(at, spec.Selector, "`selector` not auto-generated")
 		}
 	}
 	if completions := ptr.Deref(spec.Completions, 0); jobspec.IsIndexed(spec) && completions > 0 {

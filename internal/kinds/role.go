@@ -17,7 +17,8 @@ import (
 var Role = define(Info{
 	Group: rbacv1.GroupName, Version: "v1", Kind: "Role", Plural: "roles", Namespaced: true, CreateOnUpdate: true,
 }, Rules[*rbacv1.Role]{
-	Default:        func(role *rbacv1.Role) { fill.NilIfEmpty(&role.Rules) },
+	PrepareCreate:  func(role *rbacv1.Role, _ time.Time) { fill.NilIfEmpty(&role.Rules) },
+	PrepareUpdate:  func(role, _ *rbacv1.Role) { fill.NilIfEmpty(&role.Rules) },
 	ValidateCreate: validateRole,
 	ValidateUpdate: revalidate(validateRole, nil),
 	Columns:        createdColumns,
@@ -28,7 +29,8 @@ var Role = define(Info{
 var ClusterRole = define(Info{
 	Group: rbacv1.GroupName, Version: "v1", Kind: "ClusterRole", Plural: "clusterroles", CreateOnUpdate: true,
 }, Rules[*rbacv1.ClusterRole]{
-	Default:        func(role *rbacv1.ClusterRole) { fill.NilIfEmpty(&role.Rules) },
+	PrepareCreate:  func(role *rbacv1.ClusterRole, _ time.Time) { fill.NilIfEmpty(&role.Rules) },
+	PrepareUpdate:  func(role, _ *rbacv1.ClusterRole) { fill.NilIfEmpty(&role.Rules) },
 	ValidateCreate: validateClusterRole,
 	ValidateUpdate: revalidate(validateClusterRole, nil),
 	Columns:        createdColumns,
