@@ -112,6 +112,9 @@ func (a *application) run(force bool) (*typed.TypedValue, managers, error) {
 	w := a.writer
 	ms, applier := append(managers(nil), a.managers...).including(w.identity(byApply), w.APIVersion)
 	updater, before := w.updater(a.like, ms)
+	if a.dropsNothing(applier, updater.IgnoreFilter[fieldpath.APIVersion(w.APIVersion)]) {
+		delete(before, applier.key()) // which spares the search for fields to remove, half of the work
+	}
 	merged, after, err := updater.Apply(a.live, a.config, fieldpath.APIVersion(w.APIVersion), before, applier.key(), force)
 	if err != nil {
 		return nil, nil, err
@@ -127,6 +130,18 @@ func (a *application) run(force bool) (*typed.TypedValue, managers, error) {
 		applier.time = stamp(w.Time)
 	}
 	return merged, ms, nil
+}
+
+// dropsNothing reports whether the manifest still has every field that its applier owns.
+func (a *application) dropsNothing(applier *manager, ownable fieldpath.Filter) bool {
+	if applier.fields == nil || applier.version != a.writer.APIVersion {
+		return false
+	}
+	stated, err := a.config.ToFieldSet()
+	if err == nil && ownable != nil {
+		stated = ownable.Filter(stated)
+	}
+	return err == nil && applier.fields.paths.Difference(stated).Empty()
 }
 
 // unowned returns the paths that a manifest holds but its applier does not come to own.
