@@ -3,6 +3,7 @@ package kinds
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"strconv"
 	"time"
 
@@ -27,7 +28,7 @@ var Job = define(Info{
 	Default: func(job *batchv1.Job) {
 		jobspec.Default(&job.Spec)
 		if len(job.Labels) == 0 && len(job.Spec.Template.Labels) > 0 {
-			job.Labels = maps.Clone(job.Spec.Template.Labels)
+			job.Labels = job.Spec.Template.Labels // the same map, which generateJobSelector looks for
 		}
 	},
 	PrepareCreate: func(job *batchv1.Job, _ time.Time) {
@@ -80,7 +81,7 @@ func generateJobSelector(job *batchv1.Job) {
 		generated[label[0]] = label[1]
 	}
 	// A Job that has no labels of its own follows its template's.
-	follows := len(job.Labels) == 0 || maps.Equal(job.Labels, template.Labels)
+	follows := len(job.Labels) == 0 || reflect.ValueOf(job.Labels).UnsafePointer() == reflect.ValueOf(template.Labels).UnsafePointer()
 	template.Labels = labels.Merge(generated, template.Labels)
 	if follows {
 		job.Labels = maps.Clone(template.Labels)

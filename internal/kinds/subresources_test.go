@@ -133,7 +133,7 @@ func TestFields(t *testing.T) {
 }
 
 func TestJobGetsSelectorFromUID(t *testing.T) {
-	job := patched(t, Job, sample(t, Job), `{metadata: {uid: u}, spec: {manualSelector: null, selector: null}}`).(*batchv1.Job)
+	job := patched(t, Job, sample(t, Job), `{metadata: {uid: u, labels: null}, spec: {manualSelector: null, selector: null}}`).(*batchv1.Job)
 	Job.PrepareCreate(job, time.Time{})
 	must(t, Job.ValidateCreate(job).ToAggregate())
 	if got := metav1.FormatLabelSelector(job.Spec.Selector); got != batchv1.ControllerUidLabel+"=u" || job.Labels[batchv1.JobNameLabel] != job.Name {
