@@ -15,11 +15,6 @@ import (
 	"github.com/proa-project/proa/internal/kinds/fill"
 )
 
-var admissionKinds = []*Kind{
-	MutatingAdmissionPolicy, MutatingAdmissionPolicyBinding, MutatingWebhookConfiguration,
-	ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, ValidatingWebhookConfiguration,
-}
-
 const maxMatchConditions = 64
 
 func admissionInfo(kind, plural string) Info {

@@ -3,18 +3,19 @@ package kinds
 import (
 	"fmt"
 	"reflect"
-	"slices"
 
 	"github.com/proa-project/proa/internal/object"
 )
 
-// Builtin lists the kinds that every cluster has. Discovery shows the groups in this order,
-// and prefers the first version of each.
-var Builtin = slices.Concat([]*Kind{
-	ConfigMap, Endpoints, Event, LimitRange, Namespace, Node, PersistentVolumeClaim, PersistentVolume, Pod, PodTemplate,
+// Builtin lists the kinds that every cluster has. Discovery shows the groups in this order.
+var Builtin = []*Kind{
+	Binding, ComponentStatus, ConfigMap, Endpoints, Event, LimitRange, Namespace, Node, PersistentVolumeClaim, PersistentVolume, Pod, PodTemplate,
 	RangeAllocation, ReplicationController, ResourceQuota, Secret, ServiceAccount, Service,
+	APIService,
 	ControllerRevision, DaemonSet, Deployment, ReplicaSet, StatefulSet,
 	eventsV1,
+	SelfSubjectReview, TokenReview,
+	LocalSubjectAccessReview, SelfSubjectAccessReview, SelfSubjectRulesReview, SubjectAccessReview,
 	HorizontalPodAutoscaler, horizontalPodAutoscalerV1,
 	CronJob, Job,
 	CertificateSigningRequest,
@@ -22,6 +23,8 @@ var Builtin = slices.Concat([]*Kind{
 	PodDisruptionBudget,
 	ClusterRoleBinding, ClusterRole, RoleBinding, Role,
 	CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment, VolumeAttributesClass,
+	MutatingAdmissionPolicy, MutatingAdmissionPolicyBinding, MutatingWebhookConfiguration,
+	ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, ValidatingWebhookConfiguration,
 	CustomResourceDefinition,
 	PriorityClass,
 	Lease,
@@ -29,7 +32,7 @@ var Builtin = slices.Concat([]*Kind{
 	EndpointSlice,
 	DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice,
 	FlowSchema, PriorityLevelConfiguration,
-}, admissionKinds, serverKinds)
+}
 
 var byType = func() map[reflect.Type]*Kind {
 	index := map[reflect.Type]*Kind{}

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -45,7 +44,7 @@ func examplesOf(t *testing.T, kind *Kind) (examples []example) {
 func TestExamples(t *testing.T) {
 	for _, kind := range Builtin {
 		// The kinds left out here have tests of their own.
-		if kind.Internal || kind == CustomResourceDefinition || slices.Contains(serverKinds, kind) {
+		if kind.Internal || kind == CustomResourceDefinition || kind == APIService || kind.Transient || kind.ReadOnly {
 			continue
 		}
 		for _, e := range examplesOf(t, kind) {

@@ -12,11 +12,6 @@ import (
 	"github.com/proa-project/proa/internal/kinds/check"
 )
 
-var serverKinds = []*Kind{
-	Binding, ComponentStatus, APIService, SelfSubjectReview, TokenReview,
-	LocalSubjectAccessReview, SelfSubjectAccessReview, SelfSubjectRulesReview, SubjectAccessReview,
-}
-
 // The questions that the server answers and does not store.
 var (
 	Binding = question(Info{Kind: "Binding", Plural: "bindings", Namespaced: true}, func(*check.Errors, *corev1.Binding) {})
@@ -36,7 +31,9 @@ var (
 		})
 
 	SubjectAccessReview = question(Info{Group: authorizationv1.GroupName, Kind: "SubjectAccessReview", Plural: "subjectaccessreviews"},
-		func(errs *check.Errors, r *authorizationv1.SubjectAccessReview) { checkSubjectQuestion(errs, r.ObjectMeta, &r.Spec) })
+		func(errs *check.Errors, r *authorizationv1.SubjectAccessReview) {
+			checkSubjectQuestion(errs, r.ObjectMeta, &r.Spec)
+		})
 
 	LocalSubjectAccessReview = question(
 		Info{Group: authorizationv1.GroupName, Kind: "LocalSubjectAccessReview", Plural: "localsubjectaccessreviews", Namespaced: true},
