@@ -31,9 +31,11 @@ func (s *Store) PullImage(ctx context.Context, imageName string) (runtime.Image,
 }
 
 func (s *Store) pull(ctx context.Context, ref name.Reference) (_ record, err error) {
+	transport := impatientTransport(s.stallLimit)
+	defer transport.CloseIdleConnections()
 	// The node agent backs off and tries again, and says why meanwhile.
 	found, err := remote.Get(ref, remote.WithContext(ctx), remote.WithPlatform(platform), remote.WithUserAgent("proa"),
-		remote.WithTransport(tlsUnlessLoopback{remote.DefaultTransport}), remote.WithRetryBackoff(remote.Backoff{Steps: 1}))
+		remote.WithTransport(tlsUnlessLoopback{transport}), remote.WithRetryBackoff(remote.Backoff{Steps: 1}))
 	if err != nil {
 		return record{}, err
 	}

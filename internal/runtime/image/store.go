@@ -15,6 +15,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -31,6 +32,8 @@ const (
 // Store is a directory of images. It implements runtime.Images.
 type Store struct {
 	dir string
+	// stallLimit is how long a pull may go without a byte from its registry.
+	stallLimit time.Duration
 }
 
 // Content is what it takes to run an image.
@@ -59,7 +62,7 @@ func Open(dir string) (*Store, error) {
 			return nil, fmt.Errorf("open the image store: %w", err)
 		}
 	}
-	return &Store{dir: dir}, nil
+	return &Store{dir: dir, stallLimit: defaultStallLimit}, nil
 }
 
 // FindImage looks a name up in the store.
