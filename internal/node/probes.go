@@ -139,6 +139,7 @@ func (a *agent) probed(state *podState, m member, kind probeKind, began time.Tim
 			seconds = *probe.TerminationGracePeriodSeconds
 		}
 		m.stop.demand(a.env.Now(), seconds)
+		m.stop.unhealthy = true
 		a.touch(state)
 	}
 	if progress.passing != result.Passed {

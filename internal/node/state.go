@@ -65,7 +65,7 @@ func (s *podState) container(name string) *containerState {
 }
 
 func (c *containerState) begin(run runtime.Container) {
-	next := containerState{name: c.name, current: &run, previous: c.current, obsolete: c.obsolete, crashDelay: c.crashDelay}
+	next := containerState{name: c.name, current: &run, previous: c.current, obsolete: c.obsolete, outdated: run.Outdated, crashDelay: c.crashDelay}
 	if c.previous != nil {
 		next.obsolete = append(next.obsolete, c.previous.ID)
 	}
@@ -91,7 +91,7 @@ func (s *podState) recall() {
 		switch c := s.container(status.Name); {
 		case status.ContainerID == "":
 		case c.current == nil:
-			c.current = lostRun(s.pod, status, s.seenAt)
+			c.current, c.outdated = lostRun(s.pod, status, s.seenAt), s.sandboxUp
 		case c.current.ID == status.ContainerID:
 			c.probes[startup].passing = status.Started != nil && *status.Started
 			c.probes[readiness].passing = status.Ready
@@ -181,7 +181,7 @@ func (m member) wantsRun(policy corev1.RestartPolicy) bool {
 		return true
 	case m.role == initRole && m.succeeded():
 		return m.outdated
-	case m.succeeded():
+	case m.succeeded() && !m.stop.unhealthy:
 		return policy == corev1.RestartPolicyAlways
 	default:
 		return policy != corev1.RestartPolicyNever

@@ -125,7 +125,7 @@ func containerStatus(pod *corev1.Pod, m member, over bool) corev1.ContainerStatu
 		status.State.Running = &corev1.ContainerStateRunning{StartedAt: stamp(run.StartedAt)}
 	case m.blocked.Reason != "" && !over:
 		status.State.Waiting, status.LastTerminationState.Terminated = new(m.blocked), termination(run)
-	case m.stop.replaces && !over:
+	case !over && (m.stop.replaces || m.stop.unhealthy && m.succeeded() && pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure):
 		// The API lets no container run again that it has seen finish for good.
 		status.State.Waiting, status.LastTerminationState.Terminated = &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}, termination(run)
 	default:

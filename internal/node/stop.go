@@ -21,6 +21,8 @@ type stopState struct {
 	signalled, killed bool
 	// replaces asks for a new run whatever the restart policy.
 	replaces bool
+	// unhealthy makes the run a failure whatever its exit code.
+	unhealthy bool
 }
 
 // demand begins the grace period, or shortens one that has begun.

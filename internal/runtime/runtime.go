@@ -109,6 +109,8 @@ type Container struct {
 	// Image is the name it was started by, and ImageID what that resolved to.
 	Image, ImageID string
 	StartedAt      time.Time
+	// Outdated is set if it ran in a sandbox that has since been made anew.
+	Outdated bool
 	// Exit is nil while it runs.
 	Exit *Exit
 }

@@ -53,6 +53,7 @@ type containerRecord struct {
 	StopSignal unix.Signal   `json:"stopSignal"`
 	Grace      time.Duration `json:"grace"`
 	Engine     engine        `json:"engine"`
+	SandboxID  string        `json:"sandboxID"`
 }
 
 func newContainer(s *sandbox, id string) *container {
@@ -66,6 +67,7 @@ func (c *container) status() runtime.Container {
 	return runtime.Container{
 		ID: idScheme + c.id, Pod: c.sandbox.uid, Name: c.Name, Attempt: c.Attempt, Revision: c.Revision,
 		Image: c.Image, ImageID: c.ImageID, StartedAt: c.StartedAt, Exit: c.exit,
+		Outdated: c.sandbox.running != nil && c.sandbox.running.ID != c.SandboxID,
 	}
 }
 
@@ -93,7 +95,7 @@ func (r *Runtime) StartContainer(_ context.Context, spec runtime.ContainerSpec) 
 	var id [32]byte
 	_, _ = rand.Read(id[:]) // It never fails.
 	c := newContainer(s, hex.EncodeToString(id[:]))
-	started, err := r.start(c, spec, running.Hostname)
+	started, err := r.start(c, spec, running)
 	if err != nil {
 		return runtime.Container{}, errors.Join(err, r.discard(c))
 	}
@@ -120,8 +122,8 @@ func (r *Runtime) StartContainer(_ context.Context, spec runtime.ContainerSpec) 
 	return c.status(), nil
 }
 
-func (r *Runtime) start(c *container, spec runtime.ContainerSpec, hostname string) (supervisor.Started, error) {
-	if err := r.prepare(c, spec, hostname); err != nil {
+func (r *Runtime) start(c *container, spec runtime.ContainerSpec, running *runningRecord) (supervisor.Started, error) {
+	if err := r.prepare(c, spec, running); err != nil {
 		return supervisor.Started{}, err
 	}
 	client, err := r.link.get()
@@ -133,7 +135,7 @@ func (r *Runtime) start(c *container, spec runtime.ContainerSpec, hostname strin
 }
 
 // prepare makes the container's record, root, specification and cgroups.
-func (r *Runtime) prepare(c *container, spec runtime.ContainerSpec, hostname string) error {
+func (r *Runtime) prepare(c *container, spec runtime.ContainerSpec, running *runningRecord) error {
 	content, err := r.config.Images.Content(spec.Image.ID)
 	if err != nil {
 		return err
@@ -141,6 +143,7 @@ func (r *Runtime) prepare(c *container, spec runtime.ContainerSpec, hostname str
 	if c.containerRecord, err = r.describe(spec, content); err != nil {
 		return err
 	}
+	c.SandboxID = running.ID
 	if err := os.MkdirAll(c.path(bundleDir), 0o700); err != nil {
 		return err
 	}
@@ -150,7 +153,7 @@ func (r *Runtime) prepare(c *container, spec runtime.ContainerSpec, hostname str
 	if err := mountRoot(c, content.Layers); err != nil {
 		return err
 	}
-	config, err := r.specification(c, spec, content.Config, hostname)
+	config, err := r.specification(c, spec, content.Config, running.Hostname)
 	if err != nil {
 		return err
 	}

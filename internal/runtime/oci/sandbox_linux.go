@@ -3,6 +3,7 @@ package oci
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -47,6 +48,8 @@ type sandboxRecord struct {
 }
 
 type runningRecord struct {
+	// ID is new each time that the sandbox is made.
+	ID          string       `json:"id"`
 	Addresses   []netip.Addr `json:"addresses"`
 	HostNetwork bool         `json:"hostNetwork,omitempty"`
 	Hostname    string       `json:"hostname"`
@@ -130,7 +133,7 @@ func (r *Runtime) createSandbox(spec runtime.SandboxSpec) (*sandbox, error) {
 }
 
 func (r *Runtime) furnish(ctx context.Context, s *sandbox, spec runtime.SandboxSpec) (running *runningRecord, err error) {
-	running = &runningRecord{HostNetwork: spec.Pod.Spec.HostNetwork, Hostname: spec.Hostname}
+	running = &runningRecord{ID: rand.Text(), HostNetwork: spec.Pod.Spec.HostNetwork, Hostname: spec.Hostname}
 	if err := os.Mkdir(s.path(sharedDir), 0o700); err != nil {
 		return nil, err
 	}

@@ -94,6 +94,11 @@ func (r *Runtime) StartSandbox(_ context.Context, spec runtime.SandboxSpec) (run
 		}
 		sandbox.Addresses = []netip.Addr{address}
 	}
+	if r.sandboxes[sandbox.Pod] != nil {
+		for _, each := range r.runsOf(sandbox.Pod) {
+			each.Outdated = true
+		}
+	}
 	r.sandboxes[sandbox.Pod] = sandbox
 	return *sandbox, nil
 }
