@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"os"
 	"sync"
 	"syscall"
 	"time"
@@ -99,6 +100,12 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 	}
 	if err := c.identify(options.DataDir); err != nil {
 		return err
+	}
+	if options.InMemory && options.Nodes > 0 {
+		// The node would take the stored cluster's Pods for deleted, and remove their volumes.
+		if _, err := os.Stat(c.dir.Path(datadir.Store)); err == nil {
+			return fmt.Errorf("%s holds a stored cluster, whose Pods would lose their volumes: leave out --in-memory, or choose another --data-dir", c.dir.Root)
+		}
 	}
 	listener, err := listen(options.Port)
 	if err != nil {

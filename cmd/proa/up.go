@@ -91,7 +91,13 @@ func (u *up) run() (err error) {
 	}
 
 	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	// Whoever reads the output may end first, as tee does on Ctrl-C. To ignore the signal
+	// would pass that on to the containers.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	running, err := u.start()
 	switch {
 	case parent != nil:

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/gofrs/flock"
 	"github.com/moby/sys/atomicwriter"
@@ -187,6 +188,10 @@ func (d *Dir) Lock() (release func(), err error) {
 	case !taken:
 		return nil, fmt.Errorf("%s %w: stop it with `proa down`, or choose another --data-dir", d.Root, ErrInUse)
 	}
+	// The process that an earlier holder announced is gone, and its number may be another's by now.
+	if err := os.Remove(d.Path(Process)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, errors.Join(err, lock.Close())
+	}
 	return func() { _ = lock.Close() }, nil // the lock ends with the file either way
 }
 
@@ -212,5 +217,8 @@ func (d *Dir) Remove() error {
 	if err := os.Remove(d.Path(identityFile)); err != nil || foreign {
 		return err
 	}
-	return os.Remove(d.Root)
+	if err := os.Remove(d.Root); !errors.Is(err, syscall.EBUSY) { // a mount point stays
+		return err
+	}
+	return nil
 }

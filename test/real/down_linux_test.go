@@ -109,7 +109,8 @@ func TestCtrlCStopsThePodsAndKeepsTheData(t *testing.T) {
 
 	up := c.command("up", "--port", "0")
 	up.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	lines := bufio.NewScanner(must(up.StdoutPipe()))
+	output := must(up.StdoutPipe())
+	lines := bufio.NewScanner(output)
 	c.check(up.Start())
 	for lines.Scan() && !strings.Contains(lines.Text(), "Ctrl-C") {
 		t.Log(lines.Text())
@@ -118,6 +119,7 @@ func TestCtrlCStopsThePodsAndKeepsTheData(t *testing.T) {
 	c.apply(strings.Replace(configured, "HOST", t.TempDir(), 1))
 	c.awaitPod("app", "ready", ready)
 	must(c.exec("app", "write", "/scratch/kept", "still here"))
+	c.check(output.Close())                                // as in `proa up | tee log`
 	c.check(syscall.Kill(-up.Process.Pid, syscall.SIGINT)) // a terminal signals the whole group
 	c.check(up.Wait())
 	if diff := cmp.Diff(clean, survey(t)); diff != "" {
