@@ -5,11 +5,15 @@ export CGO_ENABLED ?= 0
 
 LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
+# After `sudo make`, the user's own builds must still be able to replace what is in bin.
+GIVE_BACK = @[ -z "$$SUDO_UID" ] || [ "$$(id -u)" != 0 ] || chown -hR "$$SUDO_UID:$$SUDO_GID" bin
+
 .PHONY: build up test bench lint cross clean
 
 ## build: bin/proa and bin/proa-kubectl
 build:
 	$(GO) build -o bin/ ./cmd/...
+	$(GIVE_BACK)
 
 ## up: build, get a container runtime if there is none, and start. ARGS go to `proa up`.
 up: build
@@ -19,6 +23,7 @@ up: build
 ## test: every test that this user can run. RACE=1 adds the race detector, which needs a C compiler.
 test:
 	$(GO) build -o bin/ ./cmd/proa
+	$(GIVE_BACK)
 	@scripts/ensure-runtime bin/proa
 	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race) ./...
 	@scripts/left-out
@@ -26,6 +31,7 @@ test:
 ## bench: the speed table. ARGS go to the benchmark; see docs/performance.md.
 bench:
 	$(GO) build -o bin/ ./cmd/proa ./bench
+	$(GIVE_BACK)
 	@scripts/ensure-runtime bin/proa
 	bin/bench -proa bin/proa $(ARGS)
 
@@ -33,6 +39,7 @@ bench:
 lint:
 	$(GO) vet ./...
 	GOBIN=$(CURDIR)/bin $(GO) install $(LINTER)
+	$(GIVE_BACK)
 	bin/golangci-lint run
 
 ## cross: check that Proa compiles for macOS and Windows

@@ -50,8 +50,8 @@ func kubectlFor(args []string, first ...string) (*exec.Cmd, error) {
 	kubectl := exec.Command(program, append(first, args...)...)
 	kubectl.Env = os.Environ()
 
-	needsNone := len(args) == 0 || slices.ContainsFunc(args, func(arg string) bool {
-		return arg == "--help" || arg == "-h" || strings.HasPrefix(arg, "--kubeconfig")
+	needsNone := len(args) == 0 || len(first) > 0 || slices.ContainsFunc(args, func(arg string) bool {
+		return arg == "--help" || arg == "-h" || arg == "--client" || strings.HasPrefix(arg, "--kubeconfig")
 	})
 	if dir.given == "" && os.Getenv("KUBECONFIG") != "" {
 		return kubectl, nil
