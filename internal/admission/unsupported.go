@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
@@ -155,6 +156,16 @@ var accountGaps = []gap[corev1.ServiceAccount]{
 	{"imagePullSecrets", "images are pulled without credentials", func(a *corev1.ServiceAccount) bool { return len(a.ImagePullSecrets) > 0 }},
 }
 
+var policyGaps = []gap[admissionv1.ValidatingAdmissionPolicySpec]{
+	{"auditAnnotations", "there is no audit log", func(s *admissionv1.ValidatingAdmissionPolicySpec) bool { return len(s.AuditAnnotations) > 0 }},
+}
+
+var bindingGaps = []gap[admissionv1.ValidatingAdmissionPolicyBindingSpec]{
+	{"validationActions", "Audit has no log to write to", func(s *admissionv1.ValidatingAdmissionPolicyBindingSpec) bool {
+		return slices.Contains(s.ValidationActions, admissionv1.Audit)
+	}},
+}
+
 func warnings[T any](said []string, gaps []gap[T], path string, part *T) []string {
 	for _, g := range gaps {
 		if !g.usedBy(part) {
@@ -201,6 +212,10 @@ func gapWarnings(obj object.Object) []string {
 		return warnings(nil, secretGaps, "", typed)
 	case *corev1.ServiceAccount:
 		return warnings(nil, accountGaps, "", typed)
+	case *admissionv1.ValidatingAdmissionPolicy:
+		return warnings(nil, policyGaps, "spec.", &typed.Spec)
+	case *admissionv1.ValidatingAdmissionPolicyBinding:
+		return warnings(nil, bindingGaps, "spec.", &typed.Spec)
 	}
 	return nil
 }

@@ -4,12 +4,16 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/object"
 )
 
@@ -22,14 +26,21 @@ func (w *attempt) allocate(obj, old object.Object) (field.ErrorList, error) {
 	if !is || w.Subresource != "" || service.Spec.Type == corev1.ServiceTypeExternalName {
 		return nil, nil
 	}
+	if problems := kinds.ValidateAddressing(&service.Spec); len(problems) > 0 {
+		return problems, nil
+	}
 	had := claimsOf(old)
 	open := func(c claim) bool { return slices.Contains(had, c) || w.api.available(c, object.KeyOf(service)) }
-	if previous, _ := old.(*corev1.Service); previous == nil || previous.Spec.ClusterIP == "" {
+	previous, _ := old.(*corev1.Service)
+	if previous == nil || previous.Spec.ClusterIP == "" {
 		if problems, err := w.api.allocateAddress(service, open); len(problems) > 0 || err != nil {
 			return problems, err
 		}
 	}
-	return w.api.allocatePorts(service, open)
+	if problems, err := checkAskedPorts(service, previous, open); len(problems) > 0 || err != nil {
+		return problems, err
+	}
+	return nil, w.api.allocatePorts(service, previous == nil, open)
 }
 
 func (a *API) allocateAddress(service *corev1.Service, open func(claim) bool) (field.ErrorList, error) {
@@ -51,7 +62,7 @@ func (a *API) allocateAddress(service *corev1.Service, open func(claim) bool) (f
 	asked, err := netip.ParseAddr(service.Spec.ClusterIP)
 	var refusal string
 	switch {
-	case err != nil || !asked.Is4(): // "None", or something for validation to refuse
+	case err != nil || !asked.Is4(): // "None"
 		return nil, nil
 	case asked.Less(address(0)) || address(size-1).Less(asked):
 		refusal = "the provided network does not match the current range"
@@ -71,13 +82,6 @@ type nodePort struct {
 	index int
 }
 
-func (p nodePort) path() *field.Path {
-	if p.index < 0 {
-		return field.NewPath("spec", "healthCheckNodePort")
-	}
-	return field.NewPath("spec", "ports").Index(p.index).Child("nodePort")
-}
-
 func nodePortsOf(service *corev1.Service) []nodePort {
 	spec := &service.Spec
 	balanced := spec.Type == corev1.ServiceTypeLoadBalancer
@@ -93,22 +97,61 @@ func nodePortsOf(service *corev1.Service) []nodePort {
 	return ports
 }
 
-func (a *API) allocatePorts(service *corev1.Service, open func(claim) bool) (field.ErrorList, error) {
+// checkAskedPorts refuses the node ports that a Service names and cannot have. Two of the
+// refusals have the code 500, as upstream's do.
+func checkAskedPorts(service, previous *corev1.Service, open func(claim) bool) (field.ErrorList, error) {
+	for _, port := range nodePortsOf(service) {
+		asked := *port.number
+		switch {
+		case asked == 0:
+		case port.index < 0 && previous != nil && previous.Spec.HealthCheckNodePort != 0: // validation refuses a change
+		case port.index < 0:
+			shared := slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.NodePort == asked })
+			if refusal := refusePort(asked, shared, open); refusal != "" {
+				return nil, fmt.Errorf("failed to allocate requested HealthCheck NodePort %d: %s", asked, refusal)
+			}
+		default:
+			this := service.Spec.Ports[port.index]
+			var taken bool
+			for _, earlier := range service.Spec.Ports[:port.index] {
+				switch {
+				case earlier.NodePort != asked:
+				case previous == nil:
+					taken = taken || earlier.Port != this.Port
+				case earlier.Protocol == this.Protocol:
+					return nil, &apierrors.StatusError{ErrStatus: metav1.Status{
+						Status: metav1.StatusFailure, Code: http.StatusInternalServerError,
+						Message: fmt.Sprintf("duplicate nodePort: {%s %d}", this.Protocol, asked),
+					}}
+				}
+			}
+			if refusal := refusePort(asked, taken, open); refusal != "" {
+				return field.ErrorList{field.Invalid(field.NewPath("spec", "ports").Index(port.index).Child("nodePort"), asked, refusal)}, nil
+			}
+		}
+	}
+	return nil, nil
+}
+
+// refusePort says why a node port cannot be had, if so. taken means by the same Service.
+func refusePort(asked int32, taken bool, open func(claim) bool) string {
+	switch {
+	case asked < firstNodePort || asked > lastNodePort:
+		return fmt.Sprintf("provided port is not in the valid range. The range of valid ports is %d-%d", firstNodePort, lastNodePort)
+	case taken || !open(portClaim(asked)):
+		return "provided port is already allocated"
+	}
+	return ""
+}
+
+// allocatePorts fills in the node ports left open. In a new Service, ports that differ only in
+// protocol share one.
+func (a *API) allocatePorts(service *corev1.Service, isNew bool, open func(claim) bool) error {
 	ports := nodePortsOf(service)
 	used := map[int32]bool{}
-	// Ports that differ only in protocol share a node port.
 	shared := map[int32]int32{}
-	for _, port := range ports {
-		switch asked := *port.number; {
-		case asked == 0:
-			continue
-		case asked < firstNodePort || asked > lastNodePort:
-			return field.ErrorList{field.Invalid(port.path(), asked, fmt.Sprintf(
-				"provided port is not in the valid range. The range of valid ports is %d-%d", firstNodePort, lastNodePort))}, nil
-		case !open(portClaim(asked)) || port.index < 0 && used[asked]:
-			return field.ErrorList{field.Invalid(port.path(), asked, "provided port is already allocated")}, nil
-		}
-		if used[*port.number] = true; port.index >= 0 {
+	for _, port := range slices.Backward(ports) {
+		if used[*port.number] = true; *port.number != 0 && port.index >= 0 {
 			shared[service.Spec.Ports[port.index].Port] = *port.number
 		}
 	}
@@ -122,19 +165,19 @@ func (a *API) allocatePorts(service *corev1.Service, open func(claim) bool) (fie
 		if port.index >= 0 {
 			servicePort = service.Spec.Ports[port.index].Port
 		}
-		if shared[servicePort] == 0 {
+		if !isNew || shared[servicePort] == 0 {
 			const size = lastNodePort - firstNodePort + 1
 			offset, found := a.pick(size, size/32, func(n int) bool {
 				return !used[int32(firstNodePort+n)] && open(portClaim(int32(firstNodePort+n)))
 			})
 			if !found {
-				return nil, errors.New("failed to allocate a nodePort: range is full")
+				return errors.New("failed to allocate a nodePort: range is full")
 			}
 			shared[servicePort] = int32(firstNodePort + offset)
 		}
 		*port.number, used[shared[servicePort]] = shared[servicePort], true
 	}
-	return nil, nil
+	return nil
 }
 
 // pick draws a free number below size. It leaves the lowest few for those who choose their

@@ -125,7 +125,8 @@ func (a *API) available(c claim, service object.Key) bool {
 	}
 	holder, _ := holderOf(obj)
 	_, unused := a.unused(c)
-	return unused && (holder == service || a.now().Sub(obj.GetCreationTimestamp().Time) > abandonedAfter)
+	// One that a finalizer holds would outlast its removal, and the writer would try it for ever.
+	return unused && (holder == service || !held(obj) && a.now().Sub(obj.GetCreationTimestamp().Time) > abandonedAfter)
 }
 
 // claim reserves what obj uses and old did not, for the attempt's commit to rely on.

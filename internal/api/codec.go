@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/store"
@@ -48,7 +50,15 @@ func customCodec(resource object.Resource) store.Codec {
 
 type jsonCodec struct{ resource object.Resource }
 
-func (jsonCodec) Encode(obj object.Object) ([]byte, error) { return json.Marshal(obj) }
+// Encode checks the depth once more, since managedFields lie deeper than what they describe,
+// and a client must be able to write back what it reads.
+func (jsonCodec) Encode(obj object.Object) ([]byte, error) {
+	data, err := json.Marshal(obj)
+	if err == nil && wire.CheckDepth(data) != nil {
+		return nil, apierrors.NewBadRequest(wire.ErrTooDeep.Error() + ", in managedFields too")
+	}
+	return data, err
+}
 
 func (c jsonCodec) Decode(data []byte) (object.Object, error) {
 	obj := &object.Custom{Resource: c.resource}

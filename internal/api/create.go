@@ -79,7 +79,7 @@ func (w *attempt) check(obj, old object.Object, validate func() field.ErrorList)
 		problems = validate()
 	}
 	if len(problems) > 0 {
-		return apierrors.NewInvalid(w.Kind.GroupVersionKind().GroupKind(), obj.GetName(), problems)
+		return invalid(w.Kind.GroupVersionKind().GroupKind(), obj.GetName(), problems)
 	}
 	if w.Subresource == "" || w.Kind.Custom != nil {
 		w.result.Warnings = append(w.result.Warnings, w.Kind.Warnings(obj, old)...)
@@ -89,6 +89,11 @@ func (w *attempt) check(obj, old object.Object, validate func() field.ErrorList)
 
 // createMissing handles a write to an object that does not exist.
 func (w *attempt) createMissing() error {
+	if w.Verb == Update {
+		if err := w.checkName(w.Object); err != nil {
+			return err
+		}
+	}
 	switch {
 	case w.Subresource != "":
 	case w.Verb == Patch && w.PatchType == types.ApplyYAMLPatchType:

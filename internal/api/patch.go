@@ -26,8 +26,6 @@ import (
 // MaxRequestBytes limits a request's body, and what a JSON patch may add by copying.
 const MaxRequestBytes = 3 << 20
 
-const maxPatchOperations = 10_000
-
 func init() {
 	// The library has no other way to set this. Without it, a short patch that copies a
 	// value into itself grows without bound.
@@ -36,6 +34,9 @@ func init() {
 
 // patched decodes the result of patching old into the empty object into.
 func (w *attempt) patched(old object.Object, patchType types.PatchType, patch []byte, into object.Object) error {
+	if err := wire.CheckDepth(patch); err != nil {
+		return apierrors.NewBadRequest(fmt.Sprintf("error decoding patch: %v", err))
+	}
 	original, err := json.Marshal(old)
 	if err != nil {
 		return err
@@ -80,11 +81,11 @@ func applyOperations(original, patch []byte) ([]byte, error) {
 	if err != nil {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("error decoding patch: %v", err))
 	}
-	if len(operations) > maxPatchOperations {
+	if len(operations) > wire.MaxPatchOperations {
 		return nil, apierrors.NewRequestEntityTooLargeError(
-			fmt.Sprintf("The allowed maximum operations in a JSON patch is %d, got %d", maxPatchOperations, len(operations)))
+			fmt.Sprintf("The allowed maximum operations in a JSON patch is %d, got %d", wire.MaxPatchOperations, len(operations)))
 	}
-	result, err := operations.Apply(original)
+	result, err := wire.ApplyPatch(operations, original)
 	if err != nil {
 		return nil, unprocessable(err)
 	}
@@ -108,6 +109,9 @@ func mergeStrategically(original []byte, patch map[string]any, example object.Ob
 	}()
 	var fields map[string]any
 	if err := strictjson.UnmarshalCaseSensitivePreserveInts(original, &fields); err != nil {
+		return nil, err
+	}
+	if err := checkMerged(fields, patch); err != nil {
 		return nil, err
 	}
 	merged, err := strategicpatch.StrategicMergeMapPatch(fields, patch, example)
@@ -137,6 +141,12 @@ func (w *attempt) manifest() (map[string]any, error) {
 		data, lapses, err = wire.YAMLToJSON(data)
 	}
 	if err == nil {
+		err = wire.CheckDepth(data)
+	}
+	if err == nil {
+		err = wire.JSON.CheckQuantities(data, w.Kind.New())
+	}
+	if err == nil {
 		var more []error
 		more, err = strictjson.UnmarshalStrict(data, &config)
 		lapses = append(lapses, more...)
@@ -147,7 +157,7 @@ func (w *attempt) manifest() (map[string]any, error) {
 	if err != nil {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("error decoding YAML: %v", err))
 	}
-	return config, nil
+	return config, checkApplied(config)
 }
 
 func (w *attempt) applied(live object.Object) (object.Object, error) {

@@ -101,17 +101,20 @@ func (a *API) List(ctx context.Context, kind *kinds.Kind, namespace string, opti
 
 func (a *API) startOfPage(ctx context.Context, options metav1.ListOptions) (position, error) {
 	var from position
+	if options.Continue != "" && options.ResourceVersion != "" && options.ResourceVersion != "0" {
+		return from, apierrors.NewBadRequest("specifying resource version is not allowed when using continue")
+	}
 	asked, err := a.reach(ctx, options.ResourceVersion)
 	switch {
 	case err != nil:
 		return from, err
 	case options.Continue != "":
-		if asked != 0 {
-			return from, apierrors.NewBadRequest("specifying resource version is not allowed when using continue")
-		}
 		encoded, err := base64.RawURLEncoding.DecodeString(options.Continue)
 		if err == nil {
 			err = json.Unmarshal(encoded, &from)
+		}
+		if err == nil && from.After.Name == "" {
+			err = errors.New("it names no place in the list")
 		}
 		if err != nil {
 			return from, apierrors.NewBadRequest(fmt.Sprintf("invalid continue token: %v", err))

@@ -21,7 +21,7 @@ func (w *attempt) review() error {
 		return err
 	}
 	if problems := w.Kind.ValidateCreate(obj); len(problems) > 0 {
-		return apierrors.NewInvalid(w.Kind.GroupVersionKind().GroupKind(), "", problems)
+		return invalid(w.Kind.GroupVersionKind().GroupKind(), "", problems)
 	}
 	switch asked := obj.(type) {
 	case *corev1.Binding:

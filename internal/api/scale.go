@@ -62,7 +62,7 @@ func (w *attempt) scale(current *store.Record, old object.Object) error {
 	}
 	w.Kind.PrepareUpdate(obj, old)
 	if problems := w.Kind.ValidateUpdate(obj, old); len(problems) > 0 {
-		return apierrors.NewInvalid(w.Kind.GroupVersionKind().GroupKind(), w.Key.Name, problems)
+		return invalid(w.Kind.GroupVersionKind().GroupKind(), w.Key.Name, problems)
 	}
 	return w.put(obj, current)
 }

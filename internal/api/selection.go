@@ -25,6 +25,9 @@ type selection struct {
 }
 
 func newSelection(kind *kinds.Kind, namespace string, options metav1.ListOptions) (*selection, error) {
+	if len(options.LabelSelector)+len(options.FieldSelector) > maxSelectorBytes {
+		return nil, apierrors.NewBadRequest(fmt.Sprintf("the selectors of a request may have at most %d bytes", maxSelectorBytes))
+	}
 	labelSelector, err := labels.Parse(options.LabelSelector)
 	if err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())

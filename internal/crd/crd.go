@@ -101,7 +101,7 @@ func (v *version) kind() *kinds.Kind {
 		Info: kinds.Info{
 			Group: definition.Spec.Group, Version: v.Name, Kind: names.Kind, Plural: definition.Spec.Names.Plural,
 			ShortNames: names.ShortNames, Categories: names.Categories,
-			Namespaced: v.namespaced(), Internal: !v.Served, NeedsResourceVersion: true,
+			Namespaced: v.namespaced(), Internal: !v.Served, NeedsResourceVersion: true, Deprecation: v.deprecation(),
 		},
 		Rules: kinds.Rules[object.Object]{
 			Default: v.fillDefaults, PrepareCreate: v.prepareCreate, PrepareUpdate: v.prepareUpdate,
@@ -110,7 +110,7 @@ func (v *version) kind() *kinds.Kind {
 		},
 		FromStored: v.fromStored,
 		Custom: &kinds.Custom{
-			Definition: definition, Deprecation: v.deprecation(), CallsOut: v.family.webhook != nil,
+			Definition: definition, CallsOut: v.family.webhook != nil,
 			Prune: v.prune, MergeType: v.mergeType, Convert: v.family.forOwners,
 		},
 	}

@@ -48,9 +48,9 @@ func (v *version) compileValidators() (*validators, error) {
 	if err != nil {
 		return nil, err
 	}
-	compiled := &validators{structure: s.Structural, whole: whole, rules: cel.NewValidator(s.Structural, true, celconfig.PerCallLimit)}
+	compiled := &validators{structure: s.Structural, whole: impatient{whole, converted}, rules: cel.NewValidator(s.Structural, true, celconfig.PerCallLimit)}
 	if status, declared := converted.Properties["status"]; declared {
-		compiled.status = validation.NewSchemaValidatorFromOpenAPI(&status)
+		compiled.status = impatient{validation.NewSchemaValidatorFromOpenAPI(&status), &status}
 	}
 	return compiled, nil
 }

@@ -106,8 +106,8 @@ func (c *call) serveResource() error {
 	if c.kind == nil || c.overlong {
 		return errNoRoute
 	}
-	if c.kind.Custom != nil && c.kind.Custom.Deprecation != "" {
-		c.warn([]string{c.kind.Custom.Deprecation})
+	if c.kind.Deprecation != "" {
+		c.warn([]string{c.kind.Deprecation})
 	}
 	everywhere := c.kind.Namespaced && c.Key.Namespace == ""
 	if !c.kind.Namespaced && c.Key.Namespace != "" || everywhere && c.Key.Name != "" {

@@ -9,11 +9,14 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/proa-project/proa/internal/api"
 	"github.com/proa-project/proa/internal/kinds"
+	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/wire"
 )
 
@@ -134,12 +137,30 @@ func (s *eventStream) frame(event api.Event) ([]byte, error) {
 }
 
 func (s *eventStream) encode(event api.Event) ([]byte, error) {
-	shown, err := s.present(event.Object(), !s.columnsSent)
+	present := s.present
+	if event.Type == watch.Bookmark && s.as.form == asTable {
+		present = s.bookmarkTable
+	}
+	shown, err := present(event.Object(), !s.columnsSent)
 	if err != nil {
 		return nil, err
 	}
 	s.columnsSent = true
 	return s.as.format.Event(string(event.Type), shown)
+}
+
+// bookmarkTable has one row, since clients read a bookmark's annotations from it. Its cells
+// are blank: a kind can only describe a valid object.
+func (s *eventStream) bookmarkTable(bookmark object.Object, withColumns bool) (runtime.Object, error) {
+	table, err := s.table(&api.Page{Meta: metav1.ListMeta{ResourceVersion: bookmark.GetResourceVersion()}})
+	if err != nil {
+		return nil, err
+	}
+	table.Rows = []metav1.TableRow{{Cells: make([]any, len(s.kind.Columns)), Object: runtime.RawExtension{Object: metadataOf(bookmark)}}}
+	if !withColumns {
+		table.ColumnDefinitions = nil
+	}
+	return table, nil
 }
 
 func (s *eventStream) fail(err error) {

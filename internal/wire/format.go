@@ -35,7 +35,7 @@ func (e *SyntaxError) Error() string { return e.Cause.Error() }
 func (f Format) Decode(data []byte, into runtime.Object) (lapses []error, err error) {
 	switch f {
 	case Protobuf:
-		if err := DecodeProtobuf(data, into); err != nil {
+		if err := decodeUntrusted(data, into); err != nil {
 			return nil, &SyntaxError{err}
 		}
 		return nil, nil
@@ -44,6 +44,12 @@ func (f Format) Decode(data []byte, into runtime.Object) (lapses []error, err er
 			return nil, &SyntaxError{err}
 		}
 	case JSON:
+	}
+	if err := CheckDepth(data); err != nil {
+		return nil, &SyntaxError{err}
+	}
+	if err := JSON.CheckQuantities(data, into); err != nil {
+		return nil, err
 	}
 	var more []error
 	if custom, is := into.(*object.Custom); is {
@@ -59,6 +65,9 @@ func (f Format) Decode(data []byte, into runtime.Object) (lapses []error, err er
 
 // YAMLToJSON converts one document. A repeated key comes back as a lapse.
 func YAMLToJSON(data []byte) (converted []byte, lapses []error, err error) {
+	if err := checkAliases(data); err != nil {
+		return nil, nil, err
+	}
 	converted, lapse := yaml.YAMLToJSONStrict(data)
 	if lapse == nil {
 		return converted, nil, nil

@@ -68,6 +68,7 @@ func TestABadRequestGetsAStatusAndChangesNothing(t *testing.T) {
 		"bad dry run":        {"POST", "?dryRun=Some", "", `{"metadata": {"name": "n"}}`, 422, "Invalid"},
 		"post to a name":     {"POST", "/n", "", `{"metadata": {"name": "n"}}`, 405, "MethodNotAllowed"},
 		"renaming":           {"PUT", "/m", "", `{"metadata": {"name": "n"}}`, 400, "BadRequest"},
+		"misnamed update":    {"PUT", "/n", "", `{"metadata": {"name": "m"}}`, 400, "BadRequest"},
 		"stale update":       {"PUT", "/m", "", `{"metadata": {"name": "m", "resourceVersion": "1"}, "data": {"k": "v"}}`, 409, "Conflict"},
 		"update of nothing":  {"PUT", "/n", "", `{"metadata": {"name": "n"}}`, 404, "NotFound"},
 		"no such part":       {"PUT", "/m/status", "", `{"metadata": {"name": "m"}}`, 404, "NotFound"},
@@ -126,6 +127,7 @@ func TestEveryFormatGivesTheSameObject(t *testing.T) {
 	s.expect(406, "NotAcceptable", "GET", deployments, "", "Accept", "text/html")
 }
 
+// covers: client.patch-types
 func TestPatchTypes(t *testing.T) {
 	s := start(t)
 	s.expect(201, "", "POST", deployments, webManifest, "Content-Type", "application/yaml")
@@ -147,6 +149,11 @@ func TestPatchTypes(t *testing.T) {
 			t.Errorf("%s: got %s, want %s", step.contentType, got, step.want)
 		}
 	}
+	s.define("", widgetV1)
+	s.expect(201, "", "POST", widgets, widget("v1", "w", "spec: {size: 1}"))
+	s.expect(415, "UnsupportedMediaType", "PATCH", widgets+"/w", `{"spec": {"size": 2}}`, "Content-Type", strategicPatch)
+	s.mergeInto(200, `"size":2`, widgets+"/w", "{spec: {size: 2}}")
+	s.expect(200, `"size":3`, "PATCH", widgets+"/w", `[{"op": "replace", "path": "/spec/size", "value": 3}]`, "Content-Type", jsonPatch)
 }
 
 func TestStatusAndScaleAreWrittenApartAndEachWriterOwnsItsFields(t *testing.T) {

@@ -94,6 +94,36 @@ func TestPagesComeFromOneRevisionUntilItIsGone(t *testing.T) {
 	}
 }
 
+// covers: plane.list-watch
+func TestAClientThatFallsBehindListsAgain(t *testing.T) {
+	s := start(t)
+	listed := metav1.ListOptions{ResourceVersion: s.revision()}
+	s.add("a", "in")
+	s.relabel("a", "out")
+	s.expect(200, "", "DELETE", configMaps+"/a", "")
+	age := func(by time.Duration, name string) watch.Interface {
+		if err := s.clock.Advance(by); err != nil {
+			t.Fatal(err)
+		}
+		s.add(name, "in")
+		return s.watch(listed)
+	}
+	recent := age(4*time.Minute, "b")
+	for _, want := range []string{"ADDED:a@", "MODIFIED:a@", "DELETED:a@", "ADDED:b@"} {
+		if got := next(recent, 1); !strings.HasPrefix(got, want) {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+	if event := <-age(2*time.Minute, "c").ResultChan(); !apierrors.IsResourceExpired(apierrors.FromObject(event.Object)) {
+		t.Errorf("an old watch gave %v", event)
+	}
+	factory := informers.NewSharedInformerFactory(s, 0)
+	cached := factory.Core().V1().ConfigMaps().Lister()
+	factory.Start(t.Context().Done())
+	factory.WaitForCacheSync(t.Context().Done())
+	must(cached.ConfigMaps("default").Get("c"))
+}
+
 func TestAnInformerFollows(t *testing.T) {
 	s := start(t)
 	s.add("before", "in")

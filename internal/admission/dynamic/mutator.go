@@ -11,9 +11,8 @@ import (
 
 	"github.com/proa-project/proa/internal/admission"
 	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/wire"
 )
-
-const maxPatchOperations = 10_000
 
 // mutator is the mutating phase of a write. If its first round changes the object there is
 // a second, for the built-in plugins and for those who asked to see others' changes.
@@ -131,19 +130,10 @@ func (m *mutator) applyWebhook(hook *webhook) error {
 	return m.adopt(v, patched, dropUnknown)
 }
 
-func (v *view) patched(patch jsonpatch.Patch) (_ []byte, err error) {
-	if len(patch) > maxPatchOperations {
-		return nil, fmt.Errorf("a JSON patch may have at most %d operations, got %d", maxPatchOperations, len(patch))
-	}
+func (v *view) patched(patch jsonpatch.Patch) ([]byte, error) {
 	original, err := json.Marshal(v.object)
 	if err != nil {
 		return nil, err
 	}
-	// The library panics on some malformed operations, and a controller's write has no handler to catch that.
-	defer func() {
-		if failure := recover(); failure != nil {
-			err = fmt.Errorf("malformed JSON patch: %v", failure)
-		}
-	}()
-	return patch.Apply(original)
+	return wire.ApplyPatch(patch, original)
 }
