@@ -41,7 +41,7 @@ linters:
     depguard:
       rules:
         product:
-          files: ["!$test", "!**/bench/**", "!**/cmd/proa-kubectl/**"]
+          files: ["!$test", "!**/bench/**", "!**/examples/**", "!**/cmd/proa-kubectl/**"]
           deny:
             - {pkg: k8s.io/kubernetes, desc: Proa is written anew}
             - {pkg: k8s.io/apiserver/pkg/server, desc: Proa has its own server}

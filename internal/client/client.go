@@ -52,8 +52,8 @@ func (s Scope) Query() object.Query {
 	return q
 }
 
-// Subscriber's functions are called one at a time. They must be quick, and must not call
-// the client.
+// Subscriber hears of changes. Its functions are called one at a time. They must be quick,
+// and must not call the client.
 type Subscriber struct {
 	// Changed gets a nil old when an object enters the scope, and a nil obj when it leaves.
 	Changed func(old, obj object.Object)

@@ -99,7 +99,7 @@ func (q *Queue[K]) finish(key K, state *keyState, wakeAt time.Time, err error) {
 func (q *Queue[K]) report(key K, failures int, err error) {
 	const persistent = 8
 	log := q.env.Log.Debug
-	if _, answered := err.(apierrors.APIStatus); !answered || failures >= persistent { //nolint:errorlint // a wrapped status came from an effect
+	if _, answered := err.(apierrors.APIStatus); !answered || failures >= persistent {
 		log = q.env.Log.Warn
 	}
 	log("will try again", "key", key, "failures", failures, "error", err)

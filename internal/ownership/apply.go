@@ -112,7 +112,7 @@ func (a *application) run(force bool) (*typed.TypedValue, managers, error) {
 	w := a.writer
 	ms, applier := append(managers(nil), a.managers...).including(w.identity(byApply), w.APIVersion)
 	updater, before := w.updater(a.like, ms)
-	if a.dropsNothing(applier, updater.IgnoreFilter[fieldpath.APIVersion(w.APIVersion)]) {
+	if a.dropsNothing(applier) {
 		delete(before, applier.key()) // which spares the search for fields to remove, half of the work
 	}
 	merged, after, err := updater.Apply(a.live, a.config, fieldpath.APIVersion(w.APIVersion), before, applier.key(), force)
@@ -133,15 +133,12 @@ func (a *application) run(force bool) (*typed.TypedValue, managers, error) {
 }
 
 // dropsNothing reports whether the manifest still has every field that its applier owns.
-func (a *application) dropsNothing(applier *manager, ownable fieldpath.Filter) bool {
+func (a *application) dropsNothing(applier *manager) bool {
 	if applier.fields == nil || applier.version != a.writer.APIVersion {
 		return false
 	}
 	stated, err := a.config.ToFieldSet()
-	if err == nil && ownable != nil {
-		stated = ownable.Filter(stated)
-	}
-	return err == nil && applier.fields.paths.Difference(stated).Empty()
+	return err == nil && applier.fields.paths.Difference(stated.RecursiveDifference(a.writer.ignored())).Empty()
 }
 
 // unowned returns the paths that a manifest holds but its applier does not come to own.

@@ -60,11 +60,7 @@ func (w Writer) updater(obj object.Object, ms managers) (*merge.Updater, fieldpa
 	}
 	own := fieldpath.APIVersion(w.APIVersion)
 	if len(w.Ignores) > 0 {
-		ignored := fieldpath.NewSet()
-		for _, dotted := range w.Ignores {
-			ignored.Insert(pathOf(strings.Split(dotted, ".")...))
-		}
-		updater.IgnoreFilter = map[fieldpath.APIVersion]fieldpath.Filter{own: fieldpath.NewExcludeSetFilter(ignored)}
+		updater.IgnoreFilter = map[fieldpath.APIVersion]fieldpath.Filter{own: fieldpath.NewExcludeSetFilter(w.ignored())}
 	}
 	fields := make(fieldpath.ManagedFields, len(ms))
 	for _, m := range ms {
@@ -80,6 +76,14 @@ func (w Writer) updater(obj object.Object, ms managers) (*merge.Updater, fieldpa
 		}
 	}
 	return updater.BuildUpdater(), fields
+}
+
+func (w Writer) ignored() *fieldpath.Set {
+	ignored := fieldpath.NewSet()
+	for _, dotted := range w.Ignores {
+		ignored.Insert(pathOf(strings.Split(dotted, ".")...))
+	}
+	return ignored
 }
 
 func pathsOf(fields fieldpath.ManagedFields, key string) *fieldpath.Set {

@@ -118,7 +118,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		switch failure := recover(); failure {
 		case nil:
 			s.metrics.observe(c.outcome(), time.Since(began))
-		case http.ErrAbortHandler: //nolint:errorlint // panicked as it is
+		case http.ErrAbortHandler:
 			panic(failure)
 		default:
 			s.Log.Error("a request met a bug in Proa", "method", r.Method, "path", r.URL.Path, "panic", failure, "stack", string(debug.Stack()))

@@ -29,7 +29,7 @@ func lockDir(ctx context.Context, path string) (*os.File, error) {
 		case err = <-locked:
 		case <-ctx.Done():
 			go func() {
-				<-locked
+				_ = <-locked //nolint:staticcheck // whether it was had no longer matters
 				_ = dir.Close()
 			}()
 			return nil, ctx.Err()

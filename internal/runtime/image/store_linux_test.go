@@ -232,7 +232,7 @@ func TestBadPullsLeaveNothing(t *testing.T) {
 
 func TestPlainHTTPIsOnlyForLoopback(t *testing.T) {
 	// With no transport behind it, a request that got through would panic and go nowhere.
-	if _, err := (tlsUnlessLoopback{}).RoundTrip(httptest.NewRequest(http.MethodGet, "http://192.0.2.1:5000/v2/", nil)); err == nil {
+	if _, err := (tlsUnlessLoopback{}).RoundTrip(httptest.NewRequest(http.MethodGet, "http://192.0.2.1:5000/v2/", nil)); err == nil { //nolint:bodyclose // there is no response
 		t.Error("allowed")
 	}
 }

@@ -198,7 +198,8 @@ func TestExec(t *testing.T) {
 		_, err = io.WriteString(typed, "\n")
 		check(t, errors.Join(err, typed.Close()))
 		lines := bufio.NewScanner(screen)
-		if !lines.Scan() || !lines.Scan() || lines.Text() != "101x33" {
+		lines.Scan() // the echo of what was typed
+		if !lines.Scan() || lines.Text() != "101x33" {
 			t.Errorf("the terminal shows %q", lines.Text())
 		}
 		cancel()

@@ -53,7 +53,7 @@ func Open(path string) (store.Backend, error) {
 // opens a file for writing it does so where nobody can recover.
 func inspect(path string, options bbolt.Options) (err error) {
 	if info, missing := os.Stat(path); missing != nil || info.Size() == 0 {
-		return nil //nolint:nilerr // opening it for writing will make it, or say why not
+		return nil // opening it for writing will make it, or say why not
 	}
 	damaged := func(cause any) error {
 		return fmt.Errorf("%s is damaged (%v): restore it from a backup, or choose another --data-dir", path, cause)
