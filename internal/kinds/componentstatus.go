@@ -11,6 +11,7 @@ import (
 // ComponentStatus says whether a part of the control plane runs.
 var ComponentStatus = define(Info{
 	Version: "v1", Kind: "ComponentStatus", Plural: "componentstatuses", ShortNames: []string{"cs"}, ReadOnly: true,
+	Deprecation: "v1 ComponentStatus is deprecated in v1.19+",
 }, Rules[*corev1.ComponentStatus]{
 	// Only the server writes them.
 	ValidateCreate: func(*corev1.ComponentStatus) field.ErrorList { return nil },

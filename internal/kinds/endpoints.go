@@ -19,6 +19,7 @@ import (
 var Endpoints = define(Info{
 	Version: "v1", Kind: "Endpoints", Plural: "endpoints", ShortNames: []string{"ep"}, Namespaced: true,
 	StorageName: "services/endpoints", CreateOnUpdate: true,
+	Deprecation: "v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice",
 }, Rules[*endpoints]{
 	Default: func(e *endpoints) {
 		for _, subset := range e.Subsets {

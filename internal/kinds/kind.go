@@ -26,6 +26,8 @@ type Info struct {
 	ShortNames, Categories []string
 	Namespaced             bool
 
+	// Deprecation, if set, is a warning for each request to this version.
+	Deprecation string
 	// StorageName follows "/registry/" in keys. Empty means Plural.
 	StorageName string
 	// KeepEncoded suits kinds that are many and seldom read.
@@ -131,8 +133,6 @@ type Kind struct {
 type Custom struct {
 	// Definition is the version of it that the kind was made from.
 	Definition *apiextensionsv1.CustomResourceDefinition
-	// Deprecation, if set, is a warning for each request to this version.
-	Deprecation string
 	// ReplicasPath is where the scale subresource writes, as in ".spec.replicas".
 	ReplicasPath string
 	// CheckScale, set with ReplicasPath, refuses to show the scale of an object that has nothing there.
