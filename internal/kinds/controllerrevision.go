@@ -1,6 +1,7 @@
 package kinds
 
 import (
+	"encoding/json"
 	"strings"
 	"time"
 
@@ -21,8 +22,8 @@ var ControllerRevision = define(Info{
 		errs := check.Errors{List: validateControllerRevision(r)}
 		if at := field.NewPath("data"); r.Data.Raw == nil {
 			errs.Required(at, "data is mandatory")
-		} else {
-			errs.JSONObject(at, r.Data.Raw)
+		} else if data := map[string]any(nil); json.Unmarshal(r.Data.Raw, &data) != nil || data == nil {
+			errs.Required(at, "data must be a valid JSON object")
 		}
 		return errs.List
 	},

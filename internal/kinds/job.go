@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 	"strconv"
 	"time"
 
@@ -44,7 +45,10 @@ var Job = define(Info{
 		countChange(&job.ObjectMeta, &job.Spec, &old.Spec)
 	},
 	ValidateCreate: validateNewJob,
-	ValidateUpdate: revalidate(validateJob, jobspec.CheckUpdate),
+	ValidateUpdate: revalidate(validateJob, func(errs *check.Errors, job, old *batchv1.Job) {
+		checkGeneratedLabels(errs, job, old)
+		jobspec.CheckUpdate(errs, job, old)
+	}),
 	Warnings: func(job, old *batchv1.Job) (warnings []string) {
 		if old == nil {
 			warnings = hostnameWarnings(job.Name, "Pod names and hostnames")
@@ -70,16 +74,13 @@ var Job = define(Info{
 })
 
 // generatedJobLabels tie Pods to their Job, under the present keys and the original ones.
-func generatedJobLabels(job *batchv1.Job) [4][2]string {
+func generatedJobLabels(job *batchv1.Job) labels.Set {
 	uid := string(job.UID)
-	return [4][2]string{{"controller-uid", uid}, {"job-name", job.Name}, {batchv1.ControllerUidLabel, uid}, {batchv1.JobNameLabel, job.Name}}
+	return labels.Set{"controller-uid": uid, "job-name": job.Name, batchv1.ControllerUidLabel: uid, batchv1.JobNameLabel: job.Name}
 }
 
 func generateJobSelector(job *batchv1.Job) {
-	template, generated := &job.Spec.Template, labels.Set{}
-	for _, label := range generatedJobLabels(job) {
-		generated[label[0]] = label[1]
-	}
+	template, generated := &job.Spec.Template, generatedJobLabels(job)
 	// A Job that has no labels of its own follows its template's.
 	follows := len(job.Labels) == 0 || reflect.ValueOf(job.Labels).UnsafePointer() == reflect.ValueOf(template.Labels).UnsafePointer()
 	template.Labels = labels.Merge(generated, template.Labels)
@@ -91,7 +92,11 @@ func generateJobSelector(job *batchv1.Job) {
 }
 
 func validateJob(job *batchv1.Job) field.ErrorList {
-	errs, spec := checkCoreMeta(&job.ObjectMeta, namespaced, apivalidation.NameIsDNSSubdomain), &job.Spec
+	meta, generated := job.ObjectMeta, generatedJobLabels(job)
+	if maps.Equal(meta.Labels, generated) {
+		meta.Labels = nil // the writer gave none, and the template's are checked below
+	}
+	errs, spec := checkCoreMeta(&meta, namespaced, apivalidation.NameIsDNSSubdomain), &job.Spec
 	jobspec.Check(&errs, specPath, spec)
 	at, labelsAt := specPath.Child("selector"), specPath.Child("template", "metadata", "labels")
 	if spec.Selector == nil {
@@ -102,29 +107,35 @@ func validateJob(job *batchv1.Job) field.ErrorList {
 	if err == nil && !selector.Matches(labels.Set(spec.Template.Labels)) {
 		errs.Invalid(labelsAt, spec.Template.Labels, "`selector` does not match template `labels`")
 	}
-	generated := labels.Set{}
-	for _, label := range generatedJobLabels(job) {
-		generated[label[0]] = label[1]
-	}
 	if err == nil && spec.Selector != nil && !*spec.ManualSelector && !selector.Matches(generated) {
 		errs.Invalid(at, spec.Selector, "`selector` not auto-generated")
 	}
 	return errs.List
 }
 
-func validateNewJob(job *batchv1.Job) field.ErrorList {
-	errs, spec := check.Errors{List: validateJob(job)}, &job.Spec
-	labelsAt := specPath.Child("template", "metadata", "labels")
-	if !*spec.ManualSelector && spec.Selector != nil {
-		for _, label := range generatedJobLabels(job) {
-			key, want := label[0], label[1]
-			if value, set := spec.Template.Labels[key]; !set {
-				errs.Required(labelsAt.Key(key), fmt.Sprintf("must be '%s'", want))
-			} else if value != want {
-				errs.Invalid(labelsAt.Key(key), spec.Template.Labels, fmt.Sprintf("must be '%s'", want))
-			}
+// checkGeneratedLabels asks for the present keys only if the Job is new or has had them.
+func checkGeneratedLabels(errs *check.Errors, job, old *batchv1.Job) {
+	spec, generated := &job.Spec, generatedJobLabels(job)
+	if *spec.ManualSelector || spec.Selector == nil {
+		return
+	}
+	if old != nil && !labels.Set(old.Spec.Template.Labels).Has(batchv1.ControllerUidLabel) {
+		delete(generated, batchv1.ControllerUidLabel)
+		delete(generated, batchv1.JobNameLabel)
+	}
+	for _, key := range slices.Sorted(maps.Keys(generated)) {
+		at, detail := specPath.Child("template", "metadata", "labels").Key(key), fmt.Sprintf("must be '%s'", generated[key])
+		if value, set := spec.Template.Labels[key]; !set {
+			errs.Required(at, detail)
+		} else if value != generated[key] {
+			errs.Invalid(at, spec.Template.Labels, detail)
 		}
 	}
+}
+
+func validateNewJob(job *batchv1.Job) field.ErrorList {
+	errs, spec := check.Errors{List: validateJob(job)}, &job.Spec
+	checkGeneratedLabels(&errs, job, nil)
 	if completions := ptr.Deref(spec.Completions, 0); jobspec.IsIndexed(spec) && completions > 0 {
 		if last := fmt.Sprintf("%s-%d", job.Name, completions-1); len(content.IsDNS1123Label(last)) > 0 {
 			errs.Invalid(metadataPath.Child("name"), job.Name, "will not able to create pod with invalid DNS label: "+last)

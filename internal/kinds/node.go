@@ -23,8 +23,8 @@ var Node = define(Info{
 	Version: "v1", Kind: "Node", Plural: "nodes", ShortNames: []string{"no"}, StorageName: "minions",
 }, Rules[*corev1.Node]{
 	Default:        defaultNode,
-	PrepareCreate:  func(node *corev1.Node, _ time.Time) { node.Spec.ConfigSource, node.Status.Config = nil, nil },
-	PrepareUpdate:  func(node, old *corev1.Node) { node.Spec.ConfigSource, node.Status = nil, old.Status },
+	PrepareCreate:  func(node *corev1.Node, _ time.Time) { node.Spec.ConfigSource, node.Status.Config = nil, nil }, //nolint:staticcheck // a removed feature, so it is dropped
+	PrepareUpdate:  func(node, old *corev1.Node) { node.Spec.ConfigSource, node.Status = nil, old.Status },         //nolint:staticcheck // likewise
 	ValidateCreate: validateNode,
 	ValidateUpdate: revalidate(validateNode, checkNodeChange),
 	Warnings: func(node, _ *corev1.Node) []string {

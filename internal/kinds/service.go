@@ -167,12 +167,15 @@ func defaultIPFamilies(s, old *corev1.ServiceSpec) {
 		s.IPFamilies = []corev1.IPFamily{familyOf(s.ClusterIP)}
 	}
 	if needsNoAddresses(s) && !single && len(s.IPFamilies) == 1 {
-		other := corev1.IPv6Protocol
-		if s.IPFamilies[0] == other {
-			other = corev1.IPv4Protocol
-		}
-		s.IPFamilies = append(s.IPFamilies, other)
+		s.IPFamilies = append(s.IPFamilies, otherFamily(s.IPFamilies[0]))
 	}
+}
+
+func otherFamily(family corev1.IPFamily) corev1.IPFamily {
+	if family == corev1.IPv6Protocol {
+		return corev1.IPv4Protocol
+	}
+	return corev1.IPv6Protocol
 }
 
 func familyOf(address string) corev1.IPFamily {

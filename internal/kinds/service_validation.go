@@ -20,8 +20,7 @@ import (
 
 func validateService(service *corev1.Service) field.ErrorList {
 	s := &service.Spec
-	// As in Kubernetes, a Service that can be given no address hears of nothing else.
-	if faults := validateAddressing(s); hasClusterIP(s) && len(faults) > 0 {
+	if faults := ValidateAddressing(s); len(faults) > 0 {
 		return faults
 	}
 	errs := checkCoreMeta(&service.ObjectMeta, namespaced, apivalidation.NameIsDNSLabel)
@@ -55,8 +54,19 @@ func validateService(service *corev1.Service) field.ErrorList {
 	return errs.List
 }
 
-// validateAddressing checks that the addresses and families agree, and suit an IPv4 cluster.
-func validateAddressing(s *corev1.ServiceSpec) field.ErrorList {
+// ValidateAddressing checks that a Service's addresses and families agree, and suit an IPv4
+// cluster. As in Kubernetes, a Service that fails here hears of nothing else.
+func ValidateAddressing(s *corev1.ServiceSpec) field.ErrorList {
+	if !hasClusterIP(s) {
+		return nil
+	}
+	if faults := validateAddressForm(s); len(faults) > 0 || s.IPFamilyPolicy == nil {
+		return faults
+	}
+	return validateStack(s)
+}
+
+func validateAddressForm(s *corev1.ServiceSpec) field.ErrorList {
 	var errs check.Errors
 	ips, families, policy := specPath.Child("clusterIPs"), specPath.Child("ipFamilies"), specPath.Child("ipFamilyPolicy")
 	if len(s.ClusterIPs) > 0 && s.ClusterIP == "" {
@@ -72,20 +82,36 @@ func validateAddressing(s *corev1.ServiceSpec) field.ErrorList {
 	}
 	check.OptionalOneOf(&errs, policy, s.IPFamilyPolicy,
 		corev1.IPFamilyPolicyPreferDualStack, corev1.IPFamilyPolicyRequireDualStack, corev1.IPFamilyPolicySingleStack)
+	if len(s.ClusterIPs) > 2 {
+		errs.Invalid(ips, s.ClusterIPs, "may only hold up to 2 values")
+	}
+	before := len(errs.List)
 	for i, address := range s.ClusterIPs {
-		switch {
-		case i == 0 && address == corev1.ClusterIPNone && len(s.ClusterIPs) > 1:
-			errs.Invalid(ips, s.ClusterIPs, "'None' must be the first and only value")
-		case i == 0 && address == corev1.ClusterIPNone:
-		case i < len(s.IPFamilies) && s.IPFamilies[i] != familyOf(address):
-			errs.Invalid(ips.Index(i), address, fmt.Sprintf("expected an %s value as indicated by `ipFamilies[%d]`", s.IPFamilies[i], i))
-		default:
+		if i > 0 || address != corev1.ClusterIPNone {
 			errs.IP(ips.Index(i), address)
+		} else if len(s.ClusterIPs) > 1 {
+			errs.Invalid(ips, s.ClusterIPs, "'None' must be the first and only value")
 		}
 	}
-	if len(errs.List) > 0 || s.IPFamilyPolicy == nil {
+	if len(errs.List) > before || isHeadless(s) {
 		return errs.List
 	}
+	seen := sets.New[corev1.IPFamily]()
+	for i, address := range s.ClusterIPs {
+		seen.Insert(familyOf(address))
+		if i < len(s.IPFamilies) && s.IPFamilies[i] == otherFamily(familyOf(address)) {
+			errs.Invalid(ips.Index(i), address, fmt.Sprintf("expected an %s value as indicated by `ipFamilies[%d]`", s.IPFamilies[i], i))
+		}
+	}
+	if len(s.ClusterIPs) > 1 && len(seen) == 1 {
+		errs.Invalid(ips, s.ClusterIPs, "may specify no more than one IP for each IP family")
+	}
+	return errs.List
+}
+
+func validateStack(s *corev1.ServiceSpec) field.ErrorList {
+	var errs check.Errors
+	ips, families, policy := specPath.Child("clusterIPs"), specPath.Child("ipFamilies"), specPath.Child("ipFamilyPolicy")
 	if *s.IPFamilyPolicy == corev1.IPFamilyPolicySingleStack && len(s.ClusterIPs) > 1 {
 		errs.Invalid(policy, *s.IPFamilyPolicy, "must be 'RequireDualStack' or 'PreferDualStack' when multiple cluster IPs are specified")
 	}
@@ -102,8 +128,6 @@ func validateAddressing(s *corev1.ServiceSpec) field.ErrorList {
 		errs.Invalid(ips.Index(i), s.ClusterIPs, "IPv6 is not configured on this cluster")
 	} else if i := slices.Index(s.IPFamilies, corev1.IPv6Protocol); i >= 0 {
 		errs.Invalid(families.Index(i), corev1.IPv6Protocol, "not configured on this cluster")
-	} else if len(s.ClusterIPs) > 1 {
-		errs.Invalid(ips, s.ClusterIPs, "may specify no more than one IP for each IP family")
 	}
 	return errs.List
 }

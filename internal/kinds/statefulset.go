@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -26,11 +25,11 @@ var StatefulSet = define(Info{
 	Default: defaultStatefulSet,
 	PrepareCreate: func(s *appsv1.StatefulSet, _ time.Time) {
 		s.Generation, s.Status = 1, appsv1.StatefulSetStatus{}
-		podspec.DropDisabled(&s.Spec.Template.Spec)
+		dropDisabledFromStatefulSet(&s.Spec)
 	},
 	PrepareUpdate: func(s, old *appsv1.StatefulSet) {
 		s.Status = old.Status
-		podspec.DropDisabled(&s.Spec.Template.Spec)
+		dropDisabledFromStatefulSet(&s.Spec)
 		countChange(&s.ObjectMeta, &s.Spec, &old.Spec)
 	},
 	ValidateCreate: validateNewStatefulSet,
@@ -80,7 +79,6 @@ func defaultStatefulSet(s *appsv1.StatefulSet) {
 	}
 	if strategy.Type == appsv1.RollingUpdateStatefulSetStrategyType && strategy.RollingUpdate != nil {
 		fill.Nil(&strategy.RollingUpdate.Partition, 0)
-		fill.Nil(&strategy.RollingUpdate.MaxUnavailable, intstr.FromInt32(1))
 	}
 	fill.Nil(&spec.PersistentVolumeClaimRetentionPolicy, appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{})
 	fill.Zero(&spec.PersistentVolumeClaimRetentionPolicy.WhenDeleted, appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
@@ -92,6 +90,15 @@ func defaultStatefulSet(s *appsv1.StatefulSet) {
 			claim.TypeMeta = named
 		}
 		defaultClaim(claim)
+	}
+}
+
+// dropDisabledFromStatefulSet clears maxUnavailable too: whatever the field's comment says,
+// Kubernetes 1.36 has it off by default (kubernetes/kubernetes#137904).
+func dropDisabledFromStatefulSet(spec *appsv1.StatefulSetSpec) {
+	podspec.DropDisabled(&spec.Template.Spec)
+	if rolling := spec.UpdateStrategy.RollingUpdate; rolling != nil {
+		fill.Drop(&rolling.MaxUnavailable)
 	}
 }
 
@@ -118,10 +125,6 @@ func validateStatefulSet(s *appsv1.StatefulSet) field.ErrorList {
 		errs.Invalid(at.Child("rollingUpdate"), strategy.RollingUpdate, "only allowed for updateStrategy 'RollingUpdate'")
 	default:
 		check.NotNegativeIfSet(&errs, at.Child("rollingUpdate", "partition"), strategy.RollingUpdate.Partition)
-		at, unavailable := at.Child("rollingUpdate", "maxUnavailable"), *strategy.RollingUpdate.MaxUnavailable
-		if checkShareOfPods(&errs, at, unavailable) == 0 {
-			errs.Invalid(at, unavailable, "cannot be 0")
-		}
 	}
 	at, retention := specPath.Child("persistentVolumeClaimRetentionPolicy"), spec.PersistentVolumeClaimRetentionPolicy
 	check.OneOf(&errs, at.Child("whenDeleted"), retention.WhenDeleted, "Retain", "Delete")

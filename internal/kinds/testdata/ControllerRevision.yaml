@@ -27,3 +27,9 @@
   patch:
     data: {a: b2}
   errors: ['data: Invalid value: {"a":"b2"}: field is immutable']
+- name: data of the wrong type
+  object:
+    data: [{a: b}]
+    metadata: {name: example-10-0}
+    revision: 2
+  errors: ['data: Required value: data must be a valid JSON object']

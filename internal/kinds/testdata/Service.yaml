@@ -107,3 +107,48 @@
   patch:
     spec: {clusterIP: 10.96.0.53}
   errors: ['spec.clusterIPs[0]: Invalid value: ["10.96.0.53"]: may not change once set']
+- name: unknown family
+  object:
+    spec:
+      clusterIP: 10.96.0.52
+      ports:
+      - {port: 80}
+    metadata: {name: case-23}
+  patch:
+    spec: {ipFamilies: [IPv42]}
+  errors:
+  - 'spec.ipFamilies[0]: Unsupported value: "IPv42": supported values: "IPv4", "IPv6"'
+- name: other family
+  object:
+    spec:
+      clusterIP: 10.96.0.52
+      ports:
+      - {port: 80}
+    metadata: {name: case-24}
+  patch:
+    spec: {ipFamilies: [IPv6]}
+  errors:
+  - 'spec.clusterIPs[0]: Invalid value: "10.96.0.52": expected an IPv6 value as indicated by `ipFamilies[0]`'
+- name: address twice
+  object:
+    spec:
+      clusterIP: 10.96.0.52
+      ports:
+      - {port: 80}
+    metadata: {name: case-25}
+  patch:
+    spec: {clusterIPs: [10.96.0.52, 10.96.0.52]}
+  errors:
+  - 'spec.clusterIPs: Invalid value: ["10.96.0.52","10.96.0.52"]: may specify no more than one IP for each IP family'
+- name: three addresses
+  object:
+    spec:
+      clusterIP: 10.96.0.52
+      ports:
+      - {port: 80}
+    metadata: {name: case-26}
+  patch:
+    spec: {clusterIPs: [10.96.0.52, 10.96.0.52, 10.96.0.52]}
+  errors:
+  - 'spec.clusterIPs: Invalid value: ["10.96.0.52","10.96.0.52","10.96.0.52"]: may only hold up to 2 values'
+  - 'spec.clusterIPs: Invalid value: ["10.96.0.52","10.96.0.52","10.96.0.52"]: may specify no more than one IP for each IP family'
