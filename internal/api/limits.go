@@ -66,7 +66,7 @@ func checkMerged(original, patch map[string]any) error {
 			inOriginal += int64(len(list)) * int64(len(list))
 		}
 	})
-	if inPatch > maxMergedEntries || inOriginal > maxMergedEntries*maxMergedEntries {
+	if inPatch > maxMergedEntries || inOriginal >= (maxMergedEntries+1)*(maxMergedEntries+1) {
 		return apierrors.NewRequestEntityTooLargeError(
 			fmt.Sprintf("a strategic merge patch may touch lists of at most %d entries: use another type of patch", maxMergedEntries))
 	}

@@ -52,7 +52,7 @@ func (w *attempt) patched(old object.Object, patchType types.PatchType, patch []
 			return apierrors.NewBadRequest(fmt.Sprintf("error decoding patch: %v", err))
 		}
 		if patchType == types.MergePatchType {
-			result, err = mergePlainly(original, patch)
+			result, err = mergePlainly(original, fields)
 		} else {
 			result, err = mergeStrategically(original, fields, into)
 		}
@@ -92,14 +92,6 @@ func applyOperations(original, patch []byte) ([]byte, error) {
 	return result, nil
 }
 
-func mergePlainly(original, patch []byte) ([]byte, error) {
-	result, err := jsonpatch.MergePatch(original, patch)
-	if err != nil {
-		return nil, apierrors.NewBadRequest(err.Error())
-	}
-	return result, nil
-}
-
 func mergeStrategically(original []byte, patch map[string]any, example object.Object) (result []byte, err error) {
 	// The library panics on some malformed directives, such as a map as a merge key.
 	defer func() {
@@ -114,10 +106,10 @@ func mergeStrategically(original []byte, patch map[string]any, example object.Ob
 	if err := checkMerged(fields, patch); err != nil {
 		return nil, err
 	}
-	merged, err := strategicpatch.StrategicMergeMapPatch(fields, patch, example)
+	fields, err = strategicpatch.StrategicMergeMapPatch(fields, patch, example)
 	switch {
 	case err == nil:
-		return json.Marshal(merged)
+		return json.Marshal(fields)
 	case errors.Is(err, mergepatch.ErrNoListOfLists), errors.Is(err, mergepatch.ErrPatchContentNotMatchRetainKeys):
 		return nil, unprocessable(err)
 	default:

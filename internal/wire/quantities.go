@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"reflect"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -12,18 +13,18 @@ import (
 	"github.com/proa-project/proa/internal/object"
 )
 
-const maxExponentDigits = 4
+const maxDigits, maxExponentDigits = 1000, 4
 
-var errExponent = errors.New("the exponent of a number or quantity may have at most 4 digits")
+var errVast = fmt.Errorf("a number or quantity may have at most %d digits in a row, and at most %d digits in its exponent", maxDigits, maxExponentDigits)
 
 // CheckQuantities refuses a quantity such as 1e-999999999, which takes hours to parse or
 // compare. The same text may well be a commit's hash, so only the type of example can tell:
-// a copy with each such exponent spoiled is decoded, to see whether a quantity objects.
+// a copy with each such number spoiled is decoded, to see whether a quantity objects.
 func (f Format) CheckQuantities(data []byte, example runtime.Object) error {
 	if _, custom := example.(*object.Custom); custom {
 		return nil
 	}
-	spoiled := spoilExponents(data)
+	spoiled := spoilVastNumbers(data)
 	if spoiled == nil {
 		return nil
 	}
@@ -33,37 +34,36 @@ func (f Format) CheckQuantities(data []byte, example runtime.Object) error {
 	case f == Protobuf:
 		err = DecodeProtobuf(spoiled, trial)
 	case !json.Valid(spoiled) && json.Valid(data): // it was a bare number
-		return errExponent
+		return errVast
 	default:
 		err = json.Unmarshal(spoiled, trial)
 	}
 	if errors.Is(err, resource.ErrFormatWrong) {
-		return errExponent
+		return errVast
 	}
 	return nil
 }
 
-// spoilExponents returns nil if data has no long exponent.
-func spoilExponents(data []byte) (spoiled []byte) {
-	isDigit := func(i int) bool { return i < len(data) && data[i]-'0' < 10 }
-	for i := 1; i < len(data)-maxExponentDigits; i++ {
-		if data[i]|0x20 != 'e' || !isDigit(i-1) && data[i-1] != '.' {
-			continue
-		}
-		first := i + 1
-		if data[first] == '-' || data[first] == '+' {
-			first++
-		}
-		end := first
-		for isDigit(end) {
+// spoilVastNumbers returns nil if data has none.
+func spoilVastNumbers(data []byte) (spoiled []byte) {
+	for start := 0; start < len(data); start++ {
+		end := start
+		for end < len(data) && data[end]-'0' < 10 {
 			end++
 		}
-		if escaped := bytes.Contains(data[max(i-5, 0):i], []byte(`\u`)); end-first > maxExponentDigits && !escaped {
+		if digits := end - start; digits > maxDigits || digits > maxExponentDigits && opensExponent(data[:start]) {
 			if spoiled == nil {
 				spoiled = bytes.Clone(data)
 			}
-			spoiled[i] = '!'
+			// Not the first digits, which may belong to an escape or a length.
+			spoiled[start+maxExponentDigits] = '!'
 		}
+		start = end
 	}
 	return spoiled
+}
+
+func opensExponent(text []byte) bool {
+	text = bytes.TrimRight(text, "+-")
+	return bytes.HasSuffix(text, []byte("e")) || bytes.HasSuffix(text, []byte("E"))
 }

@@ -84,6 +84,7 @@ func TestCostlyInputIsRefusedAndStoresNothing(t *testing.T) {
 		"many problems": {"POST", configMaps, "", `{"metadata": {"name": "n"}, "data": {` + numbered(10_256, `"!%d": ""`) + `}}`, 422, "and 10000 more"},
 		"many faults":   {"POST", widgets, "", strings.Replace(freeWidget("n", "{}"), `"free": {}`, `"ports": [`+numbered(50_000, `{"name": "%d", "port": true}`)+"]", 1), 422, "more"},
 		"vast quantity": {"POST", nodes, "", `{"metadata": {"name": "n"}, "status": {"capacity": {"cpu": "1e-999999999"}}}`, 400, exponent},
+		"long quantity": {"POST", nodes, "", `{"metadata": {"name": "n"}, "status": {"capacity": {"cpu": "1` + strings.Repeat("0", 1e6) + `"}}}`, 400, "at most 1000 digits"},
 		"vast number":   {"POST", nodes, "", `{"metadata": {"name": "n"}, "status": {"capacity": {"cpu": 1E999999999}}}`, 400, exponent},
 		"vast applied":  {"PATCH", nodes + "/n?fieldManager=m", applyYAML, `{apiVersion: v1, kind: Node, status: {capacity: {cpu: "1e-999999999"}}}`, 400, exponent},
 		"vast protobuf": {"POST", nodes, runtime.ContentTypeProtobuf, "k8s\x00" + within(within("cpu", 1)+within("1e-999999999", 2, 1), 2, 3, 1), 400, exponent},
@@ -109,6 +110,9 @@ func TestInputWithinTheLimitsIsTaken(t *testing.T) {
 	s.expect(201, "", "POST", widgets, strings.Replace(freeWidget("many", "{}"), `"free": {}`, `"ports": [`+numbered(2000, `{"name": "%d", "port": 1}`)+"]", 1))
 	s.expect(201, `"commit":"1e999999"`, "POST", "/api/v1/nodes",
 		`{"metadata": {"name": "n", "labels": {"commit": "1e999999"}, "annotations": {"a": "\u00e912345"}}, "status": {"capacity": {"cpu": "1e3"}}}`)
+	s.expect(200, "", "PATCH", widgets+"/text", freeWidget("text", strings.Replace(nested(240), "1", `"`+strings.Repeat("x", 1e6)+`"`, 1)), "Content-Type", mergePatch)
+	s.mergeInto(200, `"free":{"a":[{"c":1},null],"d":{"f":9007199254740993}}`, widgets+"/text",
+		`{spec: {free: {a: [{b: null, c: 1}, null], d: {e: null, f: 9007199254740993}}}}`)
 	s.expect(201, `"b":"x"`, "POST", configMaps, "{metadata: {name: m}, data: {a: &a x, b: *a}}", "Content-Type", "application/yaml")
 }
 
