@@ -26,12 +26,12 @@ func (w *attempt) allocate(obj, old object.Object) (field.ErrorList, error) {
 	if !is || w.Subresource != "" || service.Spec.Type == corev1.ServiceTypeExternalName {
 		return nil, nil
 	}
-	if problems := kinds.ValidateAddressing(&service.Spec); len(problems) > 0 {
+	previous, _ := old.(*corev1.Service)
+	if problems := kinds.ValidateAddressing(service, previous); len(problems) > 0 {
 		return problems, nil
 	}
 	had := claimsOf(old)
 	open := func(c claim) bool { return slices.Contains(had, c) || w.api.available(c, object.KeyOf(service)) }
-	previous, _ := old.(*corev1.Service)
 	if previous == nil || previous.Spec.ClusterIP == "" {
 		if problems, err := w.api.allocateAddress(service, open); len(problems) > 0 || err != nil {
 			return problems, err

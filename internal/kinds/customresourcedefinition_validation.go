@@ -172,7 +172,8 @@ func checkStoredVersions(errs *check.Errors, d *definition) {
 	}
 	declared := sets.New[string]()
 	for _, version := range d.Spec.Versions {
-		if declared.Insert(version.Name); version.Storage && !slices.Contains(stored, version.Name) {
+		// A stored version vouches only for the first of its name.
+		if repeated := check.Repeats(declared, version.Name); version.Storage && (repeated || !slices.Contains(stored, version.Name)) {
 			errs.Invalid(at, stored, "must have the storage version "+version.Name)
 		}
 	}

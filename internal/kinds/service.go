@@ -38,8 +38,8 @@ var Service = define(Info{
 		defaultIPFamilies(&s.Spec, &old.Spec)
 		dropLeftovers(&s.Spec, &old.Spec)
 	},
-	ValidateCreate: validateService,
-	ValidateUpdate: revalidate(validateService, checkServiceChange),
+	ValidateCreate: validateNewService,
+	ValidateUpdate: validateServiceUpdate,
 	Warnings:       serviceWarnings,
 	Subresources:   statusSubresource(func(s, old *corev1.Service) { s.Spec = old.Spec }, validateServiceStatus),
 	Columns: columns{

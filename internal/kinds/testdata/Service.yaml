@@ -152,3 +152,10 @@
   errors:
   - 'spec.clusterIPs: Invalid value: ["10.96.0.52","10.96.0.52","10.96.0.52"]: may only hold up to 2 values'
   - 'spec.clusterIPs: Invalid value: ["10.96.0.52","10.96.0.52","10.96.0.52"]: may specify no more than one IP for each IP family'
+- name: None twice
+  object:
+    spec: {clusterIP: None}
+    metadata: {name: case-27}
+  patch:
+    spec: {clusterIPs: [None, None]}
+  errors: ['spec.clusterIPs: Invalid value: ["None","None"]: ''None'' must be the first and only value']
