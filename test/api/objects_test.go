@@ -91,10 +91,10 @@ func TestEveryKindGivesABookmarkAsATable(t *testing.T) {
 			if !slices.Contains(resource.Verbs, "watch") {
 				continue
 			}
-			request := must(http.NewRequest("GET", s.config.Host+root+list.GroupVersion+"/"+resource.Name+
+			request := must(http.NewRequest(http.MethodGet, s.config.Host+root+list.GroupVersion+"/"+resource.Name+
 				"?watch=1&labelSelector=none&sendInitialEvents=true&allowWatchBookmarks=true&resourceVersionMatch=NotOlderThan", nil))
 			request.Header.Set("Accept", asTable)
-			response := must(s.http.Do(request))
+			response := must(s.http.Do(request)) //nolint:bodyclose // closed below
 			if line, _ := bufio.NewReader(response.Body).ReadString('\n'); !strings.HasPrefix(line, `{"type":"BOOKMARK"`) {
 				t.Errorf("%s: got %.200s", resource.Name, line)
 			}
