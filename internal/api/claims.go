@@ -23,6 +23,8 @@ const (
 	allocatorName  = "ipallocator.k8s.io"
 	// abandonedAfter is how long a claim may wait for its Service before another can take it.
 	abandonedAfter = time.Minute
+	// maxLostClaims ends the tries for a leftover claim that admission will not let go.
+	maxLostClaims = 32
 )
 
 // claim names the object that reserves an address or node port for one Service.
@@ -148,6 +150,9 @@ func (w *attempt) claim(obj, old object.Object) error {
 			}
 		}
 		if current, _ := holderOf(w.Rely(c.kind.Resource(), object.Key{Name: c.name})); current != holder {
+			if w.lostClaims++; w.lostClaims == maxLostClaims {
+				return w.conflict("%s %q is claimed for another Service, and cannot be freed", c.kind.Kind, c.name)
+			}
 			return store.ErrConflict
 		}
 		w.claims = append(w.claims, c)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -60,6 +61,8 @@ func parseRevision(resourceVersion string) (int64, error) {
 type Page struct {
 	Meta  metav1.ListMeta
 	Items []object.Object
+	// Sizes, if set, holds the length of each item in protobuf.
+	Sizes []int
 }
 
 // position is what a continue token holds: every page of a list comes from one revision.
@@ -152,6 +155,9 @@ func (a *API) page(ctx context.Context, s *selection, from position, limit int64
 		if err != nil {
 			return nil, err
 		}
+		if !s.filtered() {
+			page.Items, page.Sizes = slices.Grow(page.Items, len(objects)), slices.Grow(page.Sizes, len(objects))
+		}
 		for i, row := range rows {
 			if limit > 0 && int64(len(page.Items)) == limit {
 				if s.filtered() {
@@ -163,7 +169,9 @@ func (a *API) page(ctx context.Context, s *selection, from position, limit int64
 				return page, nil
 			}
 			if s.matches(objects[i]) {
-				page.Items = append(page.Items, objects[i])
+				if page.Items = append(page.Items, objects[i]); s.kind.FromStored == nil {
+					page.Sizes = append(page.Sizes, row.Record.Size())
+				}
 			}
 			from.After, from.Remaining = row.Key, from.Remaining-1
 		}

@@ -27,7 +27,7 @@ const (
 type Event struct {
 	Type watch.EventType
 	// Memo, if set, is shared with the other watchers of the same change.
-	Memo *sync.Map
+	Memo *store.Memo
 
 	obj      object.Object
 	revision int64

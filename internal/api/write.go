@@ -133,7 +133,8 @@ type attempt struct {
 	commit *store.Commit
 	relied []store.Requirement
 	// claims are those to give back afterwards, unless the stored object holds them.
-	claims []claim
+	claims     []claim
+	lostClaims int
 }
 
 func (w *attempt) prepare() error {

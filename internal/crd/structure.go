@@ -60,6 +60,9 @@ func (v *version) prune(obj object.Object) (lapses []error, err error) {
 	if malformed != nil {
 		return nil, malformed
 	}
+	if widest := widestOwned(content, s.Structural); widest > maxOwnedEntries {
+		return nil, fmt.Errorf("a map, or a list of type set or map, may have at most %d entries, got %d", maxOwnedEntries, widest)
+	}
 	for _, path := range append(unknown, inMetadata...) {
 		lapses = append(lapses, fmt.Errorf("unknown field %q", path))
 	}

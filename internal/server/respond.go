@@ -74,6 +74,9 @@ func (c *call) sendPage(page *api.Page) error {
 	}
 	list := &wire.List{Kind: c.kind.GroupVersionKind(), Meta: page.Meta, Items: make([]runtime.Object, len(page.Items))}
 	list.Kind.Kind, list.TypedItems = c.kind.ListKind(), c.kind.Custom != nil
+	if c.as.form == "" {
+		list.Sizes = page.Sizes
+	}
 	if c.as.form == asMetadataList {
 		list.Kind, list.TypedItems = metav1.SchemeGroupVersion.WithKind(asMetadataList), true
 	}

@@ -5,7 +5,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -67,6 +66,8 @@ type eventStream struct {
 	*call
 	control     *http.ResponseController
 	columnsSent bool
+	// form is the last frameKey, kept boxed so that most events allocate nothing.
+	form any
 }
 
 func (s *eventStream) follow(watcher *api.Watcher, duration time.Duration, bookmarks bool) {
@@ -127,13 +128,10 @@ func (s *eventStream) frame(event api.Event) ([]byte, error) {
 	if event.Memo == nil || s.as.form == asTable {
 		return s.encode(event)
 	}
-	key := frameKey{s.kind, s.as, event.Type}
-	once, found := event.Memo.Load(key)
-	if !found {
-		encoder := *s // another watcher may be the one to call it
-		once, _ = event.Memo.LoadOrStore(key, sync.OnceValues(func() ([]byte, error) { return encoder.encode(event) }))
+	if s.form == nil || s.form.(frameKey).eventType != event.Type {
+		s.form = frameKey{s.kind, s.as, event.Type}
 	}
-	return once.(func() ([]byte, error))()
+	return event.Memo.Encoded(s.form, func() ([]byte, error) { return s.encode(event) })
 }
 
 func (s *eventStream) encode(event api.Event) ([]byte, error) {

@@ -81,6 +81,9 @@ func (t *Table) ListAt(q object.Query, revision int64, after object.Key, limit i
 	// The first later change of a key holds what it was at the revision.
 	changed := make(map[object.Key]bool, len(later))
 	var rows []Row
+	if q == (object.Query{}) {
+		rows = make([]Row, 0, min(len(t.slots), limit))
+	}
 	for i := range later {
 		change := &later[i]
 		if changed[change.Key] {

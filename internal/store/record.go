@@ -55,7 +55,7 @@ func (r *Record) Object() object.Object {
 // FormatRevision spells a revision as a resourceVersion.
 func FormatRevision(revision int64) string { return strconv.FormatInt(revision, 10) }
 
-// Size returns the length of the stored form. A nil Record has none.
+// Size returns the length of the object in protobuf, or else as stored. A nil Record has none.
 func (r *Record) Size() int {
 	if r == nil {
 		return 0

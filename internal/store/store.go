@@ -175,9 +175,12 @@ func (m mirror) Load(entry Entry) error {
 	}
 	obj.SetResourceVersion(FormatRevision(entry.Revision))
 	decoded := &Record{Revision: entry.Revision, size: len(entry.Value), obj: obj}
+	if message, is := obj.(interface{ Size() int }); is {
+		decoded.size = message.Size()
+	}
 	kept := decoded
 	if c.KeepEncoded {
-		kept = &Record{Revision: entry.Revision, size: len(entry.Value), encoded: &encoded{slices.Clone(entry.Value), c.Codec}}
+		kept = &Record{Revision: entry.Revision, size: decoded.size, encoded: &encoded{slices.Clone(entry.Value), c.Codec}}
 	}
 	c.siblings.remember(obj)
 	// The object's own strings make the key, so that the path can be freed.

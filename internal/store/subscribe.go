@@ -16,7 +16,34 @@ type Change struct {
 	Revision int64
 	// Memo is shared by all who are told of this commit as it happens, so that they can
 	// encode it once. It is nil in a replay.
-	Memo *sync.Map
+	Memo *Memo
+}
+
+// Memo keeps the encodings of one change. There are seldom more than two.
+type Memo struct {
+	mu    sync.Mutex
+	known []encoding
+}
+
+type encoding struct {
+	form any
+	data []byte
+}
+
+// Encoded returns the encoding in a form, which it has encode make if it is the first to ask.
+func (m *Memo) Encoded(form any, encode func() ([]byte, error)) ([]byte, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, known := range m.known {
+		if known.form == form {
+			return known.data, nil
+		}
+	}
+	data, err := encode()
+	if err == nil {
+		m.known = append(m.known, encoding{form, data})
+	}
+	return data, err
 }
 
 // Subscribe passes each selected object to notify as if just made, and then every change,
@@ -144,7 +171,7 @@ func (a *audience) tell(change Change, memberships []membership) {
 	// Indexes come in map order, which must not decide who hears first.
 	slices.SortFunc(deliveries, func(a, b delivery) int { return cmp.Compare(a.to.order, b.to.order) })
 	if len(deliveries) > 1 {
-		change.Memo = &sync.Map{}
+		change.Memo = &Memo{}
 	}
 	for _, d := range deliveries {
 		seen := change

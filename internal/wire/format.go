@@ -112,6 +112,8 @@ type List struct {
 	Kind  schema.GroupVersionKind
 	Meta  metav1.ListMeta
 	Items []runtime.Object
+	// Sizes, if not empty, holds the length of each item in protobuf, which saves a pass.
+	Sizes []int
 	// TypedItems keeps each item's kind in JSON, which lists of built-in kinds leave out.
 	TypedItems bool
 }

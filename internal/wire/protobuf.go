@@ -39,7 +39,10 @@ func appendField(buf []byte, number protowire.Number, m message) ([]byte, error)
 func appendSized(buf []byte, number protowire.Number, m message, size int) ([]byte, error) {
 	buf = slices.Grow(appendFieldHeader(buf, number, size), size+len(envelopeEnd))
 	end := len(buf) + size
-	_, err := m.MarshalToSizedBuffer(buf[len(buf):end])
+	written, err := m.MarshalToSizedBuffer(buf[len(buf):end])
+	if err == nil && written != size {
+		err = fmt.Errorf("a %T took %d bytes, not %d", m, written, size)
+	}
 	return buf[:end], err
 }
 
@@ -97,13 +100,15 @@ func DecodeProtobuf(data []byte, into runtime.Object) error {
 }
 
 func (l *List) writeProtobuf(out *chunks) error {
-	size, sizes := fieldSize(l.Meta.Size()), make([]int, len(l.Items))
+	size, sizes := fieldSize(l.Meta.Size()), l.Sizes
 	for i, item := range l.Items {
 		m, err := asMessage(item)
 		if err != nil {
 			return err
 		}
-		sizes[i] = m.Size()
+		if len(sizes) == i {
+			sizes = append(sizes, m.Size())
+		}
 		size += fieldSize(sizes[i])
 	}
 	var err error

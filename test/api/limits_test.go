@@ -65,6 +65,7 @@ func TestCostlyInputIsRefusedAndStoresNothing(t *testing.T) {
 		code                            int
 		text                            string
 	}{
+		"wide object":      {"POST", widgets, "", freeWidget("n", "{"+numbered(10_001, `"%d":1`)+"}"), 400, "at most 10000 entries"},
 		"deep JSON":        {"POST", widgets, "", freeWidget("n", nested(9000)), 400, tooDeep},
 		"deep YAML":        {"POST", widgets, "application/yaml", freeWidget("n", nested(300)), 400, tooDeep},
 		"deep owners":      {"POST", widgets, "", freeWidget("n", nested(wire.MaxDepth-2)), 400, "in managedFields too"},
@@ -82,7 +83,7 @@ func TestCostlyInputIsRefusedAndStoresNothing(t *testing.T) {
 		"many insertions": {"PATCH", w, jsonPatch, `[{"op": "add", "path": "/x", "value": [` + numbered(100_000, "%d") + `]},` +
 			numbered(2000, `{"op": "add", "path": "/x/0", "value": %d}`) + "]", 422, "too many for a document"},
 		"many problems": {"POST", configMaps, "", `{"metadata": {"name": "n"}, "data": {` + numbered(10_256, `"!%d": ""`) + `}}`, 422, "and 10000 more"},
-		"many faults":   {"POST", widgets, "", strings.Replace(freeWidget("n", "{}"), `"free": {}`, `"ports": [`+numbered(50_000, `{"name": "%d", "port": true}`)+"]", 1), 422, "more"},
+		"many faults":   {"POST", widgets, "", strings.Replace(freeWidget("n", "{}"), `"free": {}`, `"ports": [`+numbered(10_000, `{"name": "%d", "port": true}`)+"]", 1), 422, "more"},
 		"vast quantity": {"POST", nodes, "", `{"metadata": {"name": "n"}, "status": {"capacity": {"cpu": "1e-999999999"}}}`, 400, exponent},
 		"long quantity": {"POST", nodes, "", `{"metadata": {"name": "n"}, "status": {"capacity": {"cpu": "1` + strings.Repeat("0", 1e6) + `"}}}`, 400, "at most 1000 digits"},
 		"vast number":   {"POST", nodes, "", `{"metadata": {"name": "n"}, "status": {"capacity": {"cpu": 1E999999999}}}`, 400, exponent},
@@ -126,4 +127,18 @@ func TestAnAddressThatAFinalizerHoldsIsNotTriedForEver(t *testing.T) {
 		t.Fatal(err)
 	}
 	s.expect(422, "already allocated", "POST", services+"?timeout=10s", fmt.Sprintf(service, "second"))
+}
+
+func TestAnAddressThatAdmissionWillNotFreeIsNotTriedForEver(t *testing.T) {
+	s := start(t)
+	const registration = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic"
+	s.expect(201, "", "POST", addresses, `{"metadata": {"name": "10.96.0.20", "labels": {"ipaddress.kubernetes.io/managed-by": "ipallocator.k8s.io"}},
+		"spec": {"parentRef": {"resource": "services", "namespace": "default", "name": "gone"}}}`)
+	s.expect(201, "", "POST", registration+"ies", `{"metadata": {"name": "keep"}, "spec": {"validations": [{"expression": "false"}], "matchConstraints": {
+		"resourceRules": [{"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["ipaddresses"], "operations": ["DELETE"]}]}}}`)
+	s.expect(201, "", "POST", registration+"ybindings", `{"metadata": {"name": "keep"}, "spec": {"policyName": "keep", "validationActions": ["Deny"]}}`)
+	if err := s.clock.Advance(2 * time.Minute); err != nil {
+		t.Fatal(err)
+	}
+	s.expect(409, "cannot be freed", "POST", services, service("a", "10.96.0.20", 0))
 }

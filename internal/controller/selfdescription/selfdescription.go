@@ -1,4 +1,5 @@
-// Package selfdescription keeps the objects in which the API describes itself.
+// Package selfdescription keeps the objects in which the API describes itself, and
+// the others that even a bare API has.
 package selfdescription
 
 import (
@@ -9,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/aggregate"
@@ -35,6 +37,8 @@ func Component(facts Facts) loop.Component {
 		keepStatus(env, "etcd-0", true)
 		keepStatus(env, "scheduler", facts.Scheduler)
 		keepLocalServices(env)
+		keepPriorityClass(env, "system-cluster-critical", 2_000_000_000, "For Pods that the cluster needs, on whichever node.")
+		keepPriorityClass(env, "system-node-critical", 2_000_001_000, "For Pods that their node needs.")
 	}
 }
 
@@ -109,4 +113,9 @@ func keepStatus(env *loop.Env, name string, enabled bool) {
 		}
 		return loop.Do(loop.Write(client.Update(want)))
 	})
+}
+
+func keepPriorityClass(env *loop.Env, name string, value int32, description string) {
+	want := &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Value: value, Description: description}
+	keep(env, want, func(*schedulingv1.PriorityClass) loop.Plan { return loop.Plan{} }) // its value cannot change
 }

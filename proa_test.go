@@ -1,0 +1,56 @@
+package proa_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/proa-project/proa"
+)
+
+func ExampleStart() {
+	ctx := context.Background()
+	cluster, err := proa.Start(ctx, proa.Options{SimNodes: 2})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = cluster.Close() }()
+
+	nodes, err := kubernetes.NewForConfigOrDie(cluster.RESTConfig()).CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	for _, node := range nodes.Items {
+		fmt.Println(node.Name)
+	}
+	// Output:
+	// sim-1
+	// sim-2
+}
+
+func TestEventTTLIsAnOption(t *testing.T) {
+	cluster, err := proa.Start(t.Context(), proa.Options{EventTTL: time.Millisecond})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = cluster.Close() }()
+	events := kubernetes.NewForConfigOrDie(cluster.RESTConfig()).CoreV1().Events("default")
+	changes, err := events.Watch(t.Context(), metav1.ListOptions{TimeoutSeconds: new(int64(60))})
+	if err == nil {
+		_, err = events.Create(t.Context(), &corev1.Event{ObjectMeta: metav1.ObjectMeta{Name: "brief"}}, metav1.CreateOptions{})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	if made, expired := <-changes.ResultChan(), <-changes.ResultChan(); made.Type != watch.Added || expired.Type != watch.Deleted {
+		t.Errorf("saw %s and %s", made.Type, expired.Type)
+	}
+}
