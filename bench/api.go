@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -172,21 +173,31 @@ func watchLoad(ctx context.Context, c *cluster, maps core.ConfigMapInterface) (f
 					_, err := create(ctx, writes)
 					return err
 				}
-				return receive(ctx, watches[i], writes)
+				return receive(ctx, maps, watches[i], list.ResourceVersion, writes)
 			})
 		})
 		return microsecondsEach(used, watchers*writes), err
 	}, nil
 }
 
-// receive reads a watch until it has brought n of the benchmark's ConfigMaps.
-func receive(ctx context.Context, watcher watch.Interface, n int) error {
+// receive reads a watch until it has brought n of the benchmark's ConfigMaps. A server may
+// drop a watcher that lags, which then resumes as any client would.
+func receive(ctx context.Context, maps core.ConfigMapInterface, watcher watch.Interface, version string, n int) error {
 	for n > 0 {
 		event, err := nextEvent(ctx, watcher)
+		if errors.Is(err, errWatchEnded) {
+			resumed, err := maps.Watch(ctx, metav1.ListOptions{ResourceVersion: version})
+			if err != nil {
+				return err
+			}
+			defer resumed.Stop()
+			return receive(ctx, maps, resumed, version, n)
+		}
 		if err != nil {
 			return err
 		}
-		if event.Object.(*corev1.ConfigMap).Data["value"] != "" {
+		received := event.Object.(*corev1.ConfigMap)
+		if version = received.ResourceVersion; received.Data["value"] != "" {
 			n--
 		}
 	}

@@ -7,12 +7,9 @@ import (
 	"runtime/metrics"
 )
 
-// The heap may grow by this much between collections: a fixed amount while it is small,
-// where Go's default would collect all the time, and a share of it once it is large.
-const (
-	leastHeadroom   = 24 << 20
-	headroomPercent = 50
-)
+// headroom is how much the heap may grow between collections: a fixed amount while it is
+// small, where Go's default would collect all the time, and only half once it is large.
+func headroom(live uint64) uint64 { return max(24<<20, min(live, 64<<20), live/2) }
 
 // tuneMemory paces the garbage collector, unless the user does.
 func tuneMemory() {
@@ -25,7 +22,7 @@ func tuneMemory() {
 		metrics.Read(sample)
 		// Go takes no heap to be smaller than 4 MiB.
 		live := max(sample[0].Value.Uint64(), 4<<20)
-		debug.SetGCPercent(max(headroomPercent, int(100*leastHeadroom/live)))
+		debug.SetGCPercent(int(100 * headroom(live) / live))
 		runtime.AddCleanup(new(*int), pace, struct{}{}) // runs after the next collection
 	}
 	pace(struct{}{})

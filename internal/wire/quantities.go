@@ -6,11 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
-
-	"github.com/proa-project/proa/internal/object"
 )
 
 const maxDigits, maxExponentDigits = 1000, 4
@@ -21,7 +20,7 @@ var errVast = fmt.Errorf("a number or quantity may have at most %d digits in a r
 // compare. The same text may well be a commit's hash, so only the type of example can tell:
 // a copy with each such number spoiled is decoded, to see whether a quantity objects.
 func (f Format) CheckQuantities(data []byte, example runtime.Object) error {
-	if _, custom := example.(*object.Custom); custom {
+	if !hasQuantities(reflect.TypeOf(example)) {
 		return nil
 	}
 	spoiled := spoilVastNumbers(data)
@@ -42,6 +41,36 @@ func (f Format) CheckQuantities(data []byte, example runtime.Object) error {
 		return errVast
 	}
 	return nil
+}
+
+// withQuantities maps a reflect.Type to whether it has any.
+var withQuantities sync.Map
+
+func hasQuantities(t reflect.Type) bool {
+	known, found := withQuantities.Load(t)
+	if !found {
+		known, _ = withQuantities.LoadOrStore(t, leadsToQuantity(t, map[reflect.Type]bool{}))
+	}
+	return known.(bool)
+}
+
+func leadsToQuantity(t reflect.Type, seen map[reflect.Type]bool) bool {
+	if t == reflect.TypeFor[resource.Quantity]() || seen[t] {
+		return !seen[t]
+	}
+	seen[t] = true
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Map:
+		return leadsToQuantity(t.Elem(), seen)
+	case reflect.Struct:
+		for field := range t.Fields() {
+			if leadsToQuantity(field.Type, seen) {
+				return true
+			}
+		}
+	default:
+	}
+	return false
 }
 
 // spoilVastNumbers returns nil if data has none.
