@@ -1,6 +1,7 @@
 package kinds
 
 import (
+	"bytes"
 	"fmt"
 	"reflect"
 
@@ -23,7 +24,10 @@ func canonicalize(v reflect.Value) {
 		}
 	case reflect.Struct:
 		if embedded, is := v.Addr().Interface().(*apiextensionsv1.JSON); is {
-			embedded.Raw = canonicalJSON(embedded.Raw)
+			// A schema's DeepCopy shares these with the stored one, which must not be written to.
+			if canonical := canonicalJSON(embedded.Raw); !bytes.Equal(canonical, embedded.Raw) {
+				embedded.Raw = canonical
+			}
 			return
 		}
 		for i := range v.NumField() {

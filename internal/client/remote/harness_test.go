@@ -53,7 +53,8 @@ func newWorld(t *testing.T) *world {
 
 func (w *world) start() {
 	w.cluster = must(cluster.Start(w.Context(), cluster.Config{
-		Loop: loop.NewReal(quiet), Backend: must(disk.Open(w.file)), Authority: w.authority, Disable: cluster.Parts, Log: quiet,
+		// The clock stands still, so that only a test moves the revision.
+		Loop: loop.NewVirtual(1, time.Now(), quiet).Loop, Backend: must(disk.Open(w.file)), Authority: w.authority, Disable: cluster.Parts, Log: quiet,
 	}))
 	w.local = w.cluster.Client(&auth.User{Name: "tester", Groups: []string{auth.GroupMasters}}, "tester")
 }
