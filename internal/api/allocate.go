@@ -63,7 +63,7 @@ func (a *API) allocateAddress(service *corev1.Service, open func(claim) bool) (f
 	var refusal string
 	switch {
 	case err != nil || !asked.Is4(): // "None"
-		return nil, nil
+		return nil, nil //nolint:nilerr // there is nothing to allocate
 	case asked.Less(address(0)) || address(size-1).Less(asked):
 		refusal = "the provided network does not match the current range"
 	case !open(addressClaim(asked)):
