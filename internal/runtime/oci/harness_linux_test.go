@@ -1,7 +1,6 @@
 package oci
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -172,7 +171,7 @@ func processes() []string {
 	paths, _ := filepath.Glob("/proc/[0-9]*/cmdline")
 	for _, path := range paths {
 		line, _ := os.ReadFile(path)
-		if len(line) > 0 && path != "/proc/1/cmdline" && path != fmt.Sprintf("/proc/%d/cmdline", os.Getpid()) && !bytes.Contains(line, []byte("--version")) {
+		if len(line) > 0 && path != "/proc/1/cmdline" && path != fmt.Sprintf("/proc/%d/cmdline", os.Getpid()) {
 			found = append(found, strings.ReplaceAll(string(line), "\x00", " "))
 		}
 	}

@@ -27,7 +27,7 @@ type Runtime struct {
 	engine  *engine
 	cgroups *cgroups
 	link    *link
-	// watching counts the goroutines that wait for containers to end, and clear up after them.
+	// watching counts the goroutines that Close waits for, such as those that clear up after containers.
 	watching sync.WaitGroup
 	closed   chan struct{}
 
@@ -54,7 +54,7 @@ func New(config Config) (*Runtime, error) {
 	if err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
-	go r.engine.version() // The node is about to ask.
+	r.watching.Go(func() { r.engine.version() }) // The node is about to ask.
 	return r, nil
 }
 
