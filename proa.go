@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/proa-project/proa/internal/settings"
+
 	"github.com/moby/sys/atomicwriter"
 	"k8s.io/client-go/rest"
 
@@ -44,6 +46,9 @@ type Options struct {
 	Disable []string
 	// EventTTL is how long an Event is kept after its last write. Zero means an hour.
 	EventTTL time.Duration
+	// APIServerFlags are those of kube-apiserver's flags that `proa up` takes, each as
+	// "--NAME=VALUE". They set up authentication, authorization, admission, encryption and audit.
+	APIServerFlags []string
 	// Log receives warnings and errors. Nil discards them.
 	Log *slog.Logger
 }
@@ -177,16 +182,19 @@ func listen(port int) (net.Listener, error) {
 }
 
 func (c *Cluster) startControlPlane(ctx context.Context, options Options) (*cluster.Cluster, error) {
+	chosen, err := settings.Parse(options.APIServerFlags)
+	if err != nil {
+		return nil, err
+	}
 	backend := store.Memory()
 	if c.dir != nil && !options.InMemory {
-		var err error
 		if backend, err = disk.Open(c.dir.Path(datadir.Store)); err != nil {
 			return nil, err
 		}
 	}
 	return cluster.Start(ctx, cluster.Config{
 		Loop: loop.NewReal(c.log), Backend: backend, Authority: c.authority, FrontProxy: c.frontProxy,
-		EventTTL: options.EventTTL, Disable: options.Disable, Log: c.log,
+		Settings: chosen, EventTTL: options.EventTTL, Disable: options.Disable, Log: c.log,
 	})
 }
 

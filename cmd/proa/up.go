@@ -13,6 +13,10 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/spf13/pflag"
+
+	"github.com/proa-project/proa/internal/settings"
+
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
@@ -35,7 +39,7 @@ type up struct {
 }
 
 func upCommand() *cobra.Command {
-	u := &up{}
+	u, upstream := &up{}, new(settings.Settings).Flags()
 	command := &cobra.Command{
 		Use:   "up",
 		Short: "Start a cluster",
@@ -50,6 +54,7 @@ next start to adopt.`,
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			u.chooseNodes(command.Flags().Changed("nodes"), command.Flags().Changed("sim-nodes"))
+			u.APIServerFlags = given(upstream)
 			return u.run()
 		},
 	}
@@ -62,8 +67,25 @@ next start to adopt.`,
 	flags.IntVar(&u.Port, "port", 6443, "the API's port on 127.0.0.1; 0 takes any that is free")
 	flags.DurationVar(&u.EventTTL, "event-ttl", cluster.DefaultEventTTL, "how long an Event is kept after its last write")
 	flags.StringSliceVar(&u.Disable, "disable", nil, "parts to leave out: "+strings.Join(cluster.Parts, ", "))
+	flags.AddFlagSet(upstream)
 	cobra.CheckErr(command.RegisterFlagCompletionFunc("disable", cobra.FixedCompletions(cluster.Parts, cobra.ShellCompDirectiveNoFileComp)))
 	return command
+}
+
+// given spells out again the flags that the user set.
+func given(flags *pflag.FlagSet) (args []string) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		values := []string{flag.Value.String()}
+		if list, is := flag.Value.(pflag.SliceValue); is {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			if flag.Changed {
+				args = append(args, "--"+flag.Name+"="+value)
+			}
+		}
+	})
+	return args
 }
 
 func (u *up) chooseNodes(realGiven, simGiven bool) {

@@ -4,6 +4,7 @@ package admission
 
 import (
 	"context"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -45,14 +46,17 @@ type Request struct {
 
 // Cluster is what a plugin may ask of the funnel. Objects come as they are stored.
 type Cluster interface {
-	Get(collection object.Resource, key object.Key) object.Object
-	List(collection object.Resource, q object.Query) []object.Object
+	object.Reader
+	auth.Authorizer
+	Now() time.Time
 	Catalog() *kinds.Catalog
 	// Rely is Get, but lets the write commit only while the answer stands. If it changes
 	// first, the write is admitted again.
 	Rely(collection object.Resource, key object.Key) object.Object
 	// Warn sends a warning to the writer.
 	Warn(text string)
+	// Annotate adds to the request's entry in the audit log.
+	Annotate(key, value string)
 	// MayCallOut must be asked before any call that leaves the process. If it returns an
 	// error, the plugin returns that error, and the funnel admits the write again by itself,
 	// where it keeps no other waiting.

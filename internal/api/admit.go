@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"errors"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -39,6 +40,22 @@ func (w *attempt) Rely(resource object.Resource, key object.Key) object.Object {
 
 // Warn implements admission.Cluster.
 func (w *attempt) Warn(text string) { w.result.Warnings = append(w.result.Warnings, text) }
+
+// Annotate implements admission.Cluster.
+func (w *attempt) Annotate(key, value string) {
+	if w.result.Annotations == nil {
+		w.result.Annotations = map[string]string{}
+	}
+	w.result.Annotations[key] = value
+}
+
+// Authorize implements admission.Cluster.
+func (w *attempt) Authorize(ctx context.Context, action auth.Action) auth.Decision {
+	return w.api.Authorizer.Authorize(ctx, action)
+}
+
+// Now implements admission.Cluster.
+func (w *attempt) Now() time.Time { return w.api.now() }
 
 // MayCallOut implements admission.Cluster.
 func (w *attempt) MayCallOut() error {

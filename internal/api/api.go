@@ -6,8 +6,11 @@ import (
 	"context"
 	"math/rand/v2"
 	"net/netip"
-	"slices"
 	"time"
+
+	"github.com/proa-project/proa/internal/auth/authn"
+	"github.com/proa-project/proa/internal/auth/authz"
+	"github.com/proa-project/proa/internal/settings"
 
 	"github.com/proa-project/proa/internal/admission"
 	"github.com/proa-project/proa/internal/admission/dynamic"
@@ -25,15 +28,20 @@ type Config struct {
 	ServiceRange netip.Prefix
 	// Simulated holds the addresses of simulated nodes and their Pods.
 	Simulated []netip.Prefix
+	Settings  settings.Settings
+	// Authentication needs only its keys and its log.
+	Authentication authn.Config
 }
 
 // API is safe for concurrent use.
 type API struct {
 	// Dialer makes the calls that leave the process.
-	Dialer *reach.Dialer
+	Dialer        *reach.Dialer
+	Authenticator *authn.Authenticator
+	Authorizer    *authz.Chain
 
 	store        *store.Store
-	reader       reach.Reader
+	reader       object.Reader
 	now          func() time.Time
 	random       *rand.Rand
 	serviceRange netip.Prefix
@@ -47,11 +55,7 @@ func Open(ctx context.Context, config Config) (*API, error) {
 	a := &API{now: config.Now, random: rand.New(config.Random), serviceRange: config.ServiceRange}
 	var err error
 	if a.store, err = store.Open(config.Backend, store.Config{Collections: builtinCollections(), Custom: customCodec, Now: config.Now}); err == nil {
-		a.reader = reader{a.store}
-		a.Dialer = &reach.Dialer{Cluster: a.reader, Simulated: config.Simulated}
-		a.admission = slices.Concat(admission.Builtin, dynamic.Plugins(dynamic.Config{Dialer: a.Dialer, Follow: a.follow}))
-		a.followDefinitions()
-		err = a.bootstrap(ctx)
+		err = a.start(ctx, config)
 	}
 	if err != nil {
 		_ = config.Backend.Close() // the first error is the one to tell
@@ -60,12 +64,31 @@ func Open(ctx context.Context, config Config) (*API, error) {
 	return a, nil
 }
 
+func (a *API) start(ctx context.Context, config Config) (err error) {
+	a.reader = reader{a.store}
+	a.Dialer = &reach.Dialer{Cluster: a.reader, Simulated: config.Simulated}
+	a.Authorizer = &authz.Chain{}
+	configured := dynamic.Plugins(dynamic.Config{Dialer: a.Dialer, Follow: a.follow})
+	if a.admission, err = admission.Chain(config.Settings.Admission, configured); err != nil {
+		return err
+	}
+	a.followDefinitions()
+	if err := a.bootstrap(ctx); err != nil {
+		return err
+	}
+	keys := config.Authentication
+	keys.Options, keys.Cluster, keys.Now = config.Settings.Authentication, a.reader, config.Now
+	a.Authenticator, err = authn.New(keys)
+	return err
+}
+
 func (a *API) follow(collection object.Resource, changed func()) {
 	a.store.Table(collection).Subscribe(object.Query{}, func(store.Change) { changed() })
 }
 
 // Close closes the backend. No call may be under way.
 func (a *API) Close() error {
+	a.Authenticator.Close()
 	a.Dialer.Close()
 	return a.store.Close()
 }
@@ -85,7 +108,7 @@ type View interface {
 func (a *API) View(resource object.Resource) View { return a.store.Table(resource) }
 
 // Reader reads objects as they are stored.
-func (a *API) Reader() reach.Reader { return a.reader }
+func (a *API) Reader() object.Reader { return a.reader }
 
 type reader struct{ store *store.Store }
 

@@ -15,11 +15,9 @@ import (
 
 const serverManager = "kube-apiserver"
 
-var serverUser = &auth.User{Name: "system:apiserver", Groups: []string{auth.GroupMasters, auth.GroupAuthenticated}}
-
 // own returns a request that the server makes for itself.
 func own(verb Verb, obj object.Object) Request {
-	return Request{Verb: verb, Kind: kinds.Of(obj), Key: object.KeyOf(obj), Object: obj, User: serverUser, Manager: serverManager}
+	return Request{Verb: verb, Kind: kinds.Of(obj), Key: object.KeyOf(obj), Object: obj, User: auth.Server, Manager: serverManager}
 }
 
 func (a *API) bootstrap(ctx context.Context) error {

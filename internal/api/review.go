@@ -1,8 +1,6 @@
 package api
 
 import (
-	"slices"
-
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -30,33 +28,31 @@ func (w *attempt) review() error {
 		w.Request = &forPod
 		return w.prepare()
 	case *authenticationv1.SelfSubjectReview:
-		asked.Status.UserInfo = authenticationv1.UserInfo{Username: w.User.Name, Groups: slices.Clone(w.User.Groups)}
+		asked.Status.UserInfo = w.User.Info()
 	case *authenticationv1.TokenReview:
-		if asked.Spec.Token == "" {
-			return apierrors.NewBadRequest("token is required for TokenReview in authentication")
+		if err := w.reviewToken(asked); err != nil {
+			return err
 		}
-		asked.Status = authenticationv1.TokenReviewStatus{Error: "Proa accepts no bearer tokens"}
 	case *authorizationv1.SelfSubjectAccessReview:
-		asked.Status = decide(w.User, asked.Spec.ResourceAttributes, asked.Spec.NonResourceAttributes)
+		asked.Status = w.decide(w.User, asked.Spec.ResourceAttributes, asked.Spec.NonResourceAttributes)
 	case *authorizationv1.SubjectAccessReview:
-		asked.Status = decideFor(&asked.Spec)
+		asked.Status = w.decideFor(&asked.Spec)
 	case *authorizationv1.LocalSubjectAccessReview:
-		asked.Status = decideFor(&asked.Spec)
+		asked.Status = w.decideFor(&asked.Spec)
 	case *authorizationv1.SelfSubjectRulesReview:
 		if asked.Spec.Namespace == "" {
 			return apierrors.NewBadRequest("no namespace on request")
 		}
-		asked.Status = auth.Rules(w.User)
 	}
 	w.result.Object, w.result.Created = obj, true
 	return nil
 }
 
-func decideFor(spec *authorizationv1.SubjectAccessReviewSpec) authorizationv1.SubjectAccessReviewStatus {
-	return decide(&auth.User{Name: spec.User, Groups: spec.Groups}, spec.ResourceAttributes, spec.NonResourceAttributes)
+func (w *attempt) decideFor(spec *authorizationv1.SubjectAccessReviewSpec) authorizationv1.SubjectAccessReviewStatus {
+	return w.decide(&auth.User{Name: spec.User, Groups: spec.Groups}, spec.ResourceAttributes, spec.NonResourceAttributes)
 }
 
-func decide(user *auth.User, resource *authorizationv1.ResourceAttributes, path *authorizationv1.NonResourceAttributes) authorizationv1.SubjectAccessReviewStatus {
+func (w *attempt) decide(user *auth.User, resource *authorizationv1.ResourceAttributes, path *authorizationv1.NonResourceAttributes) authorizationv1.SubjectAccessReviewStatus {
 	action := auth.Action{User: user}
 	if resource == nil {
 		action.Verb, action.Path = path.Verb, path.Path
@@ -65,6 +61,6 @@ func decide(user *auth.User, resource *authorizationv1.ResourceAttributes, path 
 		action.Resource = object.Resource{Group: resource.Group, Resource: resource.Resource}
 		action.Key = object.Key{Namespace: resource.Namespace, Name: resource.Name}
 	}
-	decision := auth.Authorize(action)
+	decision := w.Authorize(w.ctx, action)
 	return authorizationv1.SubjectAccessReviewStatus{Allowed: decision.Allowed, Reason: decision.Reason}
 }

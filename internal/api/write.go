@@ -59,7 +59,9 @@ type Result struct {
 	// Created and Removed say that the object has just come to be, or ceased to.
 	Created, Removed bool
 	Warnings         []string
-	Err              error
+	// Annotations are what admission has to tell the audit log.
+	Annotations map[string]string
+	Err         error
 }
 
 // Write takes each request through the funnel. They succeed or fail one by one, and those
@@ -151,6 +153,9 @@ func (w *attempt) prepare() error {
 	if w.Kind.Transient {
 		return w.review()
 	}
+	if w.Subresource == tokenSubresource {
+		return w.issueToken()
+	}
 	if w.Verb == Create && w.Subresource == "" {
 		obj := object.Copy(w.Object)
 		w.Kind.Default(obj)
@@ -195,6 +200,8 @@ func (w *attempt) served() bool {
 		return true
 	case bindingSubresource:
 		return w.Kind == kinds.Pod && w.Verb == Create
+	case tokenSubresource:
+		return w.Kind == kinds.ServiceAccount && w.Verb == Create
 	case scaleSubresource:
 		return w.Kind.Scale != nil && changes
 	default:
@@ -207,7 +214,7 @@ func (w *attempt) served() bool {
 func (w *attempt) conclude(err error) (again bool) {
 	w.api.release(w.ctx, w.claims)
 	if err != nil {
-		*w.result = Result{Err: statusOf(err), Warnings: w.result.Warnings}
+		*w.result = Result{Err: statusOf(err), Warnings: w.result.Warnings, Annotations: w.result.Annotations}
 	} else if w.Subresource == scaleSubresource {
 		w.result.Object = ScaleOf(w.Kind, w.result.Object)
 	}

@@ -5,6 +5,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"crypto"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -15,6 +16,11 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/proa-project/proa/internal/audit"
+	"github.com/proa-project/proa/internal/auth/authn"
+	"github.com/proa-project/proa/internal/encryption"
+	"github.com/proa-project/proa/internal/settings"
 
 	"github.com/proa-project/proa/internal/aggregate"
 	"github.com/proa-project/proa/internal/controller/selfdescription"
@@ -73,6 +79,9 @@ type Config struct {
 	Authority *auth.Authority
 	// FrontProxy vouches for the server to aggregated ones. Nil has one generated.
 	FrontProxy *auth.Authority
+	// TokenKey signs ServiceAccount tokens. Nil has one generated.
+	TokenKey crypto.Signer
+	Settings settings.Settings
 	// EventTTL is how long an Event outlives its last write. Zero means DefaultEventTTL.
 	EventTTL time.Duration
 	Disable  []string
@@ -86,38 +95,53 @@ type Cluster struct {
 	Config
 	API *api.API
 
-	server *server.Server
+	server  *server.Server
+	auditor *audit.Auditor
 	// nodes maps a node's name to its agent's http.Handler.
 	nodes sync.Map
 }
 
 // Start starts a control plane that listens nowhere and has no nodes.
 func Start(ctx context.Context, config Config) (*Cluster, error) {
-	opened, err := api.Open(ctx, api.Config{
-		Backend: config.Backend, Now: config.Loop.Now, Random: config.Loop, ServiceRange: ServiceRange,
-		Simulated: []netip.Prefix{simNodeRange, simPodRange},
-	})
-	if err != nil {
+	c := &Cluster{Config: config}
+	if err := c.open(ctx); err != nil {
 		config.Loop.Close()
 		return nil, err
 	}
-	c := &Cluster{Config: config, API: opened}
 	if err := c.start(); err != nil {
 		config.Loop.Close()
-		return nil, errors.Join(err, opened.Close())
+		return nil, errors.Join(err, c.auditor.Close(), c.API.Close())
 	}
 	return c, nil
 }
 
-func (c *Cluster) start() (err error) {
+// open opens the API, and closes the backend if it fails.
+func (c *Cluster) open(ctx context.Context) (err error) {
 	if c.FrontProxy == nil {
 		if c.FrontProxy, err = auth.NewFrontProxyAuthority(); err != nil {
-			return err
+			return errors.Join(err, c.Backend.Close())
 		}
+	}
+	backend, err := encryption.Wrap(ctx, c.Backend, c.Settings.Encryption, c.Log)
+	if err != nil {
+		return err
+	}
+	c.API, err = api.Open(ctx, api.Config{
+		Backend: backend, Now: c.Loop.Now, Random: c.Loop, ServiceRange: ServiceRange,
+		Simulated: []netip.Prefix{simNodeRange, simPodRange}, Settings: c.Settings,
+		Authentication: authn.Config{Authority: c.Authority, FrontProxy: c.FrontProxy, TokenKey: c.TokenKey, Log: c.Log},
+	})
+	return err
+}
+
+func (c *Cluster) start() (err error) {
+	if c.auditor, err = audit.Open(c.Settings.Audit, c.Log); err != nil {
+		return err
 	}
 	aggregator := aggregate.New(c.API.Dialer, c.FrontProxy)
 	c.server, err = server.New(server.Config{
 		API: c.API, Aggregator: aggregator, Authority: c.Authority, Node: c.nodeHandler, Now: c.Loop.Now, Log: c.Log,
+		Auditor: c.auditor, Overload: c.Settings.Overload,
 		Hosts: []string{
 			"localhost", "127.0.0.1", "::1", APIAddress.String(),
 			"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + Domain,
@@ -133,11 +157,11 @@ func (c *Cluster) start() (err error) {
 		Controllers: c.Enabled(Controllers), Scheduler: c.Enabled(Scheduler),
 	}, cmp.Or(c.EventTTL, DefaultEventTTL)), controller.Controller{Name: "apiservice-availability", Component: aggregator.Availability})
 	for _, each := range own {
-		c.Run(each.Name, &auth.User{Name: "system:apiserver", Groups: []string{auth.GroupMasters}}, "kube-apiserver", each.Component)
+		c.Run(each.Name, auth.Server, "kube-apiserver", each.Component)
 	}
 	if c.Enabled(Controllers) {
-		for _, each := range controller.All(controller.Config{RootCA: c.Authority.Certificate}) {
-			c.Run(each.Name, auth.Controller(each.Name), "kube-controller-manager", each.Component)
+		for _, each := range controller.All(controller.Config{Authority: c.Authority, Authenticator: c.API.Authenticator}) {
+			c.Run(each.Name, each.User(), "kube-controller-manager", each.Component)
 		}
 	}
 	if c.Enabled(Scheduler) {
@@ -169,7 +193,7 @@ func (c *Cluster) Serve(listener net.Listener) { c.server.Serve(listener) }
 // PublishAPI keeps the Service default/kubernetes, leading to where Pods reach the API. That
 // is the zero value if they cannot.
 func (c *Cluster) PublishAPI(endpoint netip.AddrPort) {
-	c.Run("kubernetes-service", &auth.User{Name: "system:apiserver"}, "kube-apiserver", builtin.Component(builtin.API(APIAddress, endpoint)))
+	c.Run("kubernetes-service", auth.Server, "kube-apiserver", builtin.Component(builtin.API(APIAddress, endpoint)))
 }
 
 func (c *Cluster) nodeHandler(name string) http.Handler {
@@ -182,5 +206,5 @@ func (c *Cluster) nodeHandler(name string) http.Handler {
 func (c *Cluster) Close() error {
 	err := c.server.Close()
 	c.Loop.Close()
-	return errors.Join(err, c.API.Close())
+	return errors.Join(err, c.auditor.Close(), c.API.Close())
 }

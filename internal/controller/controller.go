@@ -2,7 +2,11 @@
 package controller
 
 import (
+	"slices"
 	"time"
+
+	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/auth/authn"
 
 	"github.com/proa-project/proa/internal/controller/crd"
 	"github.com/proa-project/proa/internal/controller/deployment"
@@ -20,35 +24,46 @@ import (
 
 // Config holds what controllers need to know besides the API's objects.
 type Config struct {
-	// RootCA is the cluster's certificate, in PEM.
-	RootCA []byte
+	Authority     *auth.Authority
+	Authenticator *authn.Authenticator
 }
 
-// Controller is a component with the name that it writes under.
+// Controller is a component with upstream's name for it.
 type Controller struct {
-	Name      string
+	Name string
+	// Account is the ServiceAccount of kube-system that it writes as. Without one, it writes
+	// as the controller manager itself.
+	Account   string
 	Component loop.Component
 }
 
 // All returns the controllers in the order in which they start.
 func All(config Config) []Controller {
-	return []Controller{
-		{"serviceaccount-controller", serviceaccount.Run},
-		{"root-ca-certificate-publisher-controller", rootca.Publisher(config.RootCA)},
-		{"deployment-controller", deployment.Run},
-		{"replicaset-controller", replicaset.Run},
-		{"endpointslice-controller", endpointslice.Run},
-		{"namespace-controller", namespace.Run},
-		{"garbage-collector-controller", garbagecollector.Run},
-		{"validatingadmissionpolicy-status-controller", policystatus.Run},
-	}
+	return slices.Concat(ofIdentities(config), ofLimits(), []Controller{
+		{"serviceaccount-controller", "service-account-controller", serviceaccount.Run},
+		{"root-ca-certificate-publisher-controller", "root-ca-cert-publisher", rootca.Publisher(config.Authority.Certificate)},
+		{"deployment-controller", "deployment-controller", deployment.Run},
+		{"replicaset-controller", "replicaset-controller", replicaset.Run},
+		{"endpointslice-controller", "endpointslice-controller", endpointslice.Run},
+		{"namespace-controller", "namespace-controller", namespace.Run},
+		{"garbage-collector-controller", "generic-garbage-collector", garbagecollector.Run},
+		{"validatingadmissionpolicy-status-controller", "validatingadmissionpolicy-status-controller", policystatus.Run},
+	})
 }
 
 // OfTheServer returns the controllers that are part of the API itself, and so always run.
 func OfTheServer(facts selfdescription.Facts, eventTTL time.Duration) []Controller {
 	return []Controller{
-		{"event-ttl-controller", eventttl.Component(eventTTL)},
-		{"self-description", selfdescription.Component(facts)},
-		{"custom-resource-definitions", crd.Run},
+		{"event-ttl-controller", "", eventttl.Component(eventTTL)},
+		{"self-description", "", selfdescription.Component(facts)},
+		{"custom-resource-definitions", "", crd.Run},
 	}
+}
+
+// User returns the identity that the controller writes under.
+func (c Controller) User() *auth.User {
+	if c.Account == "" {
+		return &auth.User{Name: "system:kube-controller-manager", Groups: []string{auth.GroupAuthenticated}}
+	}
+	return auth.Controller(c.Account)
 }

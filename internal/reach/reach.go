@@ -33,15 +33,9 @@ const (
 	handshakeTime     = 10 * time.Second
 )
 
-// Reader reads the cluster's current objects.
-type Reader interface {
-	Get(resource object.Resource, key object.Key) object.Object
-	List(resource object.Resource, q object.Query) []object.Object
-}
-
 // Dialer is safe for concurrent use.
 type Dialer struct {
-	Cluster Reader
+	Cluster object.Reader
 	// Simulated holds the addresses of simulated Pods and nodes, where nothing listens.
 	Simulated []netip.Prefix
 

@@ -25,8 +25,10 @@ type call struct {
 	ctx context.Context
 
 	auth.Action
-	query   url.Values
-	version string
+	// impersonator is who really sent the request, if that is not User.
+	impersonator *auth.User
+	decision     auth.Decision
+	query        url.Values
 	// overlong is set if the path goes on past a subresource.
 	overlong bool
 	kind     *kinds.Kind
@@ -55,12 +57,12 @@ func (c *call) parse() {
 	parts := strings.Split(strings.Trim(c.Path, "/"), "/")
 	switch {
 	case len(parts) >= 3 && parts[0] == "api":
-		c.version, parts = parts[1], parts[2:]
+		c.Version, parts = parts[1], parts[2:]
 	case len(parts) == 3 && parts[0] == "apis":
-		c.Resource.Group, c.version = parts[1], parts[2]
+		c.Resource.Group, c.Version = parts[1], parts[2]
 		return
 	case len(parts) >= 4 && parts[0] == "apis":
-		c.Resource.Group, c.version, parts = parts[1], parts[2], parts[3:]
+		c.Resource.Group, c.Version, parts = parts[1], parts[2], parts[3:]
 	default:
 		return
 	}
@@ -102,7 +104,7 @@ func (c *call) flag(name string) bool {
 }
 
 func (c *call) serveResource() error {
-	c.kind = c.API.Catalog().At(c.Resource.WithVersion(c.version))
+	c.kind = c.API.Catalog().At(c.Resource.WithVersion(c.Version))
 	if c.kind == nil || c.overlong {
 		return errNoRoute
 	}

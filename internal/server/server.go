@@ -15,6 +15,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/proa-project/proa/internal/audit"
+	"github.com/proa-project/proa/internal/overload"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/proa-project/proa/internal/aggregate"
@@ -31,6 +34,9 @@ type Config struct {
 	API        *api.API
 	Authority  *auth.Authority
 	Aggregator *aggregate.Aggregator
+	// Auditor may be nil.
+	Auditor  *audit.Auditor
+	Overload overload.Options
 	// Hosts are the names and addresses that the serving certificate is for.
 	Hosts []string
 	// Node returns the endpoint of a node's agent, or nil if it has none.
@@ -57,20 +63,15 @@ type Server struct {
 
 // New returns a server that listens nowhere yet.
 func New(config Config) (*Server, error) {
-	certificate, err := config.Authority.IssueServer(config.Hosts...)
+	secured, err := config.tls()
 	if err != nil {
 		return nil, err
 	}
 	base, stop := context.WithCancel(context.Background())
 	s := &Server{Config: config, stop: stop, metrics: newMetrics(config.API)}
 	s.http = &http.Server{
-		Handler: http.HandlerFunc(s.serve),
-		TLSConfig: &tls.Config{
-			Certificates: []tls.Certificate{certificate},
-			MinVersion:   tls.VersionTLS12,
-			// The certificate is checked later, so that a bad one gets a 401 that says so.
-			ClientAuth: tls.RequestClientCert,
-		},
+		Handler:           http.HandlerFunc(s.serve),
+		TLSConfig:         secured,
 		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: 1000},
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       90 * time.Second,
@@ -83,9 +84,7 @@ func New(config Config) (*Server, error) {
 				}
 			}
 		},
-		ConnContext: func(ctx context.Context, _ net.Conn) context.Context {
-			return context.WithValue(ctx, identityKey{}, &atomic.Pointer[identity]{})
-		},
+		ConnContext: withIdentity,
 	}
 	return s, nil
 }
@@ -139,52 +138,17 @@ func (c *call) handle() error {
 	if c.User, err = c.authenticate(); err != nil {
 		return err
 	}
-	if decision := auth.Authorize(c.Action); !decision.Allowed {
-		if c.User == auth.Anonymous {
-			return errUnauthorized
-		}
-		return apierrors.NewForbidden(c.Resource, c.Key.Name, errors.New(decision.Reason))
+	if err := c.impersonate(); err != nil {
+		return err
 	}
-	if c.r.Header.Get("Impersonate-User") != "" {
-		// To ignore the header would answer with more rights than the caller asked for.
-		return apierrors.NewBadRequest("Proa does not support impersonation")
+	if err := c.authorize(); err != nil {
+		return err
 	}
-	if claimant := c.Aggregator.Claimant(schema.GroupVersion{Group: c.Resource.Group, Version: c.version}); claimant != nil {
+	if claimant := c.Aggregator.Claimant(schema.GroupVersion{Group: c.Resource.Group, Version: c.Version}); claimant != nil {
 		return c.proxyToAggregated(claimant)
 	}
 	if c.Resource.Resource != "" {
 		return c.serveResource()
 	}
 	return c.serveDocument()
-}
-
-var errUnauthorized = apierrors.NewUnauthorized("Unauthorized")
-
-type identityKey struct{}
-
-// identity is a connection's verified certificate, which is too slow to verify per request.
-type identity struct {
-	user    *auth.User
-	expires time.Time
-}
-
-func (c *call) authenticate() (*auth.User, error) {
-	chain := c.r.TLS.PeerCertificates
-	if len(chain) == 0 {
-		if c.r.Header.Get("Authorization") != "" {
-			return nil, errUnauthorized
-		}
-		return auth.Anonymous, nil
-	}
-	remembered := c.r.Context().Value(identityKey{}).(*atomic.Pointer[identity])
-	if known := remembered.Load(); known != nil && time.Now().Before(known.expires) {
-		return known.user, nil
-	}
-	user, expires, err := c.Authority.Authenticate(chain)
-	if err != nil {
-		c.Log.Debug("refused a client certificate", "from", c.r.RemoteAddr, "error", err)
-		return nil, errUnauthorized
-	}
-	remembered.Store(&identity{user, expires})
-	return user, nil
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"unicode"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
+
 	"github.com/proa-project/proa/internal/kinds"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
@@ -225,6 +227,8 @@ func (c *call) emptyBody() (object.Object, schema.GroupVersionKind) {
 	switch c.Subresource {
 	case "scale":
 		return &autoscalingv1.Scale{}, api.ScaleKind
+	case "token":
+		return &authenticationv1.TokenRequest{}, authenticationv1.SchemeGroupVersion.WithKind("TokenRequest")
 	case "binding":
 		return &corev1.Binding{}, corev1.SchemeGroupVersion.WithKind("Binding")
 	default:

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/proa-project/proa/internal/settings"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -44,16 +46,27 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func start(t *testing.T) *server {
+// start takes the API server's flags.
+func start(t *testing.T, flags ...string) *server {
 	t.Parallel()
-	return startOn(t, store.Memory())
+	return startOn(t, store.Memory(), flags...)
 }
 
-func startOn(t *testing.T, backend store.Backend) *server {
+// startWhole runs the controllers and the scheduler too, whenever the clock is settled.
+func startWhole(t *testing.T, flags ...string) *server {
+	t.Parallel()
+	return startWithout(t, nil, store.Memory(), flags)
+}
+
+func startOn(t *testing.T, backend store.Backend, flags ...string) *server {
+	return startWithout(t, cluster.Parts, backend, flags)
+}
+
+func startWithout(t *testing.T, disabled []string, backend store.Backend, flags []string) *server {
 	log := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
 	s := &server{t: t, clock: loop.NewVirtual(1, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), log), authority: must(auth.NewAuthority())}
 	s.cluster = must(cluster.Start(t.Context(), cluster.Config{
-		Loop: s.clock.Loop, Backend: backend, Authority: s.authority, Log: log, Disable: cluster.Parts,
+		Loop: s.clock.Loop, Backend: backend, Authority: s.authority, Log: log, Disable: disabled, Settings: must(settings.Parse(flags)),
 	}))
 	t.Cleanup(func() { _ = s.cluster.Close() })
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))

@@ -2,6 +2,9 @@ package dynamic
 
 import (
 	"context"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/fields"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -12,25 +15,41 @@ import (
 )
 
 // clusterAuthorizer answers CEL's `authorizer`.
-type clusterAuthorizer struct{}
+type clusterAuthorizer struct{ auth.Authorizer }
 
-func (clusterAuthorizer) Authorize(_ context.Context, asked authorizer.Attributes) (authorizer.Decision, string, error) {
-	decision := auth.Authorize(auth.Action{
-		User: &auth.User{Name: asked.GetUser().GetName(), Groups: asked.GetUser().GetGroups()}, Verb: asked.GetVerb(),
-		Resource: object.Resource{Group: asked.GetAPIGroup(), Resource: asked.GetResource()}, Subresource: asked.GetSubresource(),
-		Key: object.Key{Namespace: asked.GetNamespace(), Name: asked.GetName()}, Path: asked.GetPath(),
-	})
-	if decision.Allowed {
-		return authorizer.DecisionAllow, decision.Reason, nil
+func (c clusterAuthorizer) Authorize(ctx context.Context, asked authorizer.Attributes) (authorizer.Decision, string, error) {
+	who := asked.GetUser()
+	action := auth.Action{
+		User: &auth.User{Name: who.GetName(), UID: who.GetUID(), Groups: who.GetGroups(), Extra: who.GetExtra()}, Verb: asked.GetVerb(),
+		Resource: object.Resource{Group: asked.GetAPIGroup(), Resource: asked.GetResource()}, Version: asked.GetAPIVersion(),
+		Subresource: asked.GetSubresource(), Key: object.Key{Namespace: asked.GetNamespace(), Name: asked.GetName()}, Path: asked.GetPath(),
 	}
-	return authorizer.DecisionNoOpinion, decision.Reason, nil
+	// A selector that does not parse narrows nothing.
+	if wanted, err := asked.GetFieldSelector(); err == nil {
+		terms := make([]string, len(wanted))
+		for i, term := range wanted {
+			terms[i] = term.Field + string(term.Operator) + fields.EscapeValue(term.Value)
+		}
+		action.FieldSelector = strings.Join(terms, ",")
+	}
+	if wanted, err := asked.GetLabelSelector(); err == nil {
+		action.LabelSelector = wanted.String()
+	}
+	switch decision := c.Authorizer.Authorize(ctx, action); {
+	case decision.Allowed:
+		return authorizer.DecisionAllow, decision.Reason, decision.Err
+	case decision.Denied:
+		return authorizer.DecisionDeny, decision.Reason, decision.Err
+	default:
+		return authorizer.DecisionNoOpinion, decision.Reason, decision.Err
+	}
 }
 
 func (w *write) userInfo() user.Info {
 	if w.User == nil {
 		return &user.DefaultInfo{}
 	}
-	return &user.DefaultInfo{Name: w.User.Name, Groups: w.User.Groups}
+	return &user.DefaultInfo{Name: w.User.Name, UID: w.User.UID, Groups: w.User.Groups, Extra: w.User.Extra}
 }
 
 // requestResource is what `authorizer.requestResource` asks about.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	reviewv1 "k8s.io/api/admission/v1"
-	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -106,7 +105,7 @@ func (v *view) request() *reviewv1.AdmissionRequest {
 		DryRun: new(v.DryRun), Options: runtime.RawExtension{Object: v.Options()},
 	}
 	if v.User != nil {
-		request.UserInfo = authenticationv1.UserInfo{Username: v.User.Name, Groups: v.User.Groups}
+		request.UserInfo = v.User.Info()
 	}
 	return request
 }
@@ -150,9 +149,9 @@ func (v *view) value(name string) (value any, err error) {
 	case "namespaceObject":
 		value, err = v.namespaceValue()
 	case "authorizer":
-		value = library.NewAuthorizerVal(v.userInfo(), clusterAuthorizer{})
+		value = library.NewAuthorizerVal(v.userInfo(), clusterAuthorizer{v.Cluster})
 	case "authorizer.requestResource":
-		value = library.NewResourceAuthorizerVal(v.userInfo(), clusterAuthorizer{}, requestResource{v.write})
+		value = library.NewResourceAuthorizerVal(v.userInfo(), clusterAuthorizer{v.Cluster}, requestResource{v.write})
 	default:
 		err = fmt.Errorf("no such attribute: %s", name)
 	}

@@ -1,0 +1,10 @@
+// Package encryption encrypts objects at rest.
+package encryption
+
+import "github.com/spf13/pflag"
+
+// Options are the flags.
+type Options struct{}
+
+// AddFlags declares them.
+func (o *Options) AddFlags(*pflag.FlagSet) {}
