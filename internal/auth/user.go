@@ -3,7 +3,6 @@
 package auth
 
 import (
-	"crypto/x509"
 	"slices"
 	"strings"
 
@@ -58,12 +57,6 @@ func CopyExtra[To, From ~[]string](extra map[string]From) map[string]To {
 		copied[key] = To(slices.Clone(values))
 	}
 	return copied
-}
-
-// FromCertificate returns the user that a verified client certificate names.
-func FromCertificate(certificate *x509.Certificate) *User {
-	groups := append(slices.Clone(certificate.Subject.Organization), GroupAuthenticated)
-	return &User{Name: certificate.Subject.CommonName, Groups: groups}
 }
 
 // Node returns the identity of a node's agent.
