@@ -153,7 +153,7 @@ func (c *Cluster) start() (err error) {
 
 	// Field managers keep upstream's names, which users' tools look for.
 	own := append(controller.OfTheServer(selfdescription.Facts{
-		ClientCA: c.Authority.Certificate, FrontProxyCA: c.FrontProxy.Certificate, ServiceRange: ServiceRange,
+		ClientCA: c.API.Authenticator.ClientCAs(), FrontProxyCA: c.FrontProxy.Certificate, ServiceRange: ServiceRange,
 		Controllers: c.Enabled(Controllers), Scheduler: c.Enabled(Scheduler),
 	}, cmp.Or(c.EventTTL, DefaultEventTTL)), controller.Controller{Name: "apiservice-availability", Component: aggregator.Availability})
 	for _, each := range own {
