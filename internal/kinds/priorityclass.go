@@ -2,6 +2,7 @@ package kinds
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,15 +40,26 @@ var PriorityClass = define(Info{
 	},
 })
 
+const highestForUsers = 1_000_000_000
+
+// SystemPriorityClasses returns the classes that every cluster has.
+func SystemPriorityClasses() []*schedulingv1.PriorityClass {
+	return []*schedulingv1.PriorityClass{
+		{ObjectMeta: metav1.ObjectMeta{Name: "system-cluster-critical"}, Value: 2 * highestForUsers, Description: "For Pods that the cluster needs, on whichever node."},
+		{ObjectMeta: metav1.ObjectMeta{Name: "system-node-critical"}, Value: 2*highestForUsers + 1000, Description: "For Pods that their node needs."},
+	}
+}
+
 func validatePriorityClass(c *schedulingv1.PriorityClass) field.ErrorList {
-	const highestForUsers = 1_000_000_000
 	errs := checkCoreMeta(&c.ObjectMeta, clusterScoped, apivalidation.NameIsDNSSubdomain)
 	reserved := func(why string) {
 		errs.Forbidden(metadataPath.Child("name"), "priority class names with 'system-' prefix are reserved for system use only. error: "+why)
 	}
-	switch value, known := map[string]int32{"system-cluster-critical": 2 * highestForUsers, "system-node-critical": 2*highestForUsers + 1000}[c.Name]; {
-	case known && c.Value != value:
-		reserved(fmt.Sprintf("value of %v PriorityClass must be %v", c.Name, value))
+	system := SystemPriorityClasses()
+	i := slices.IndexFunc(system, func(s *schedulingv1.PriorityClass) bool { return s.Name == c.Name })
+	switch known := i >= 0; {
+	case known && c.Value != system[i].Value:
+		reserved(fmt.Sprintf("value of %v PriorityClass must be %v", c.Name, system[i].Value))
 	case known && c.GlobalDefault:
 		reserved(fmt.Sprintf("globalDefault of %v PriorityClass must be false", c.Name))
 	case known:
