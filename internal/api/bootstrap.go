@@ -22,13 +22,16 @@ func own(verb Verb, obj object.Object) Request {
 
 func (a *API) bootstrap(ctx context.Context) error {
 	a.repairClaims(ctx)
-	var namespaces []Request
+	var system []Request
 	for _, name := range []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease} {
-		namespaces = append(namespaces, own(Create, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}))
+		system = append(system, own(Create, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}))
 	}
-	for _, result := range a.Write(ctx, namespaces...) {
+	for _, class := range kinds.SystemPriorityClasses() {
+		system = append(system, own(Create, class))
+	}
+	for _, result := range a.Write(ctx, system...) {
 		if result.Err != nil && !apierrors.IsAlreadyExists(result.Err) {
-			return fmt.Errorf("making the system namespaces: %w", result.Err)
+			return fmt.Errorf("making the system namespaces and priority classes: %w", result.Err)
 		}
 	}
 	return nil
