@@ -3,9 +3,12 @@
 package admission
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/proa-project/proa/internal/auth"
@@ -65,17 +68,42 @@ type Cluster interface {
 
 // Plugin is one step of admission. Either function may be nil. They are called concurrently.
 type Plugin struct {
-	// Mutate runs before the kind's own rules, and may change Object in place.
-	Mutate func(ctx context.Context, r *Request) error
+	// Mutate runs before the kind's own rules, and may change Object in place. It runs again
+	// if a webhook changes the object, and so must be idempotent.
+	Mutate Step
 	// Validate runs after them, and sees what would be stored.
-	Validate func(ctx context.Context, r *Request) error
+	Validate Step
 }
 
-// Builtin lists, in order, the plugins that come before users' own policies and webhooks.
-var Builtin = []Plugin{
-	{Mutate: namespaceLifecycle},
-	{Mutate: defaultServiceAccount},
-	{Mutate: nameRequester},
-	{Validate: warnOfGaps},
-	{Validate: warnOfIdleness},
+// Step is a plugin's part in one phase.
+type Step = func(ctx context.Context, r *Request) error
+
+// Forbid refuses the request, in the form that upstream's plugins use.
+func (r *Request) Forbid(format string, args ...any) *apierrors.StatusError {
+	name := r.Key.Name
+	if name == "" && r.Object != nil {
+		name = cmp.Or(r.Object.GetGenerateName(), "Unknown")
+	}
+	return apierrors.NewForbidden(r.Resource, name, fmt.Errorf(format, args...))
+}
+
+// created returns the object that the request creates, if it is a T.
+func created[T object.Object](r *Request) (T, bool) {
+	obj, is := r.Object.(T)
+	return obj, is && r.Operation == Create && r.Subresource == ""
+}
+
+// get returns a stored object of a built-in type, or nil.
+func get[T object.Object](r *Request, namespace, name string) (obj T) {
+	obj, _ = r.Cluster.Get(kinds.Of(obj).Resource(), object.Key{Namespace: namespace, Name: name}).(T)
+	return obj
+}
+
+// list returns the stored objects of a built-in type, in key order.
+func list[T object.Object](r *Request, namespace string) (found []T) {
+	var none T
+	for _, obj := range r.Cluster.List(kinds.Of(none).Resource(), object.Query{Namespace: namespace}) {
+		found = append(found, obj.(T))
+	}
+	return found
 }

@@ -10,25 +10,21 @@ import (
 // lists each. A name without a resource stands for its whole group.
 var idleKinds = map[object.Resource]string{
 	{Resource: "endpoints"}:                                   "routes nothing by it; write an EndpointSlice",
-	{Resource: "limitranges"}:                                 "does not enforce it",
 	{Resource: "persistentvolumeclaims"}:                      "binds no volume to it",
 	{Resource: "persistentvolumes"}:                           "binds no claim to it",
 	{Resource: "replicationcontrollers"}:                      "runs no Pod for it",
-	{Resource: "resourcequotas"}:                              "does not enforce it",
 	{Group: "apps", Resource: "daemonsets"}:                   "runs no Pod for it",
 	{Group: "apps", Resource: "statefulsets"}:                 "runs no Pod for it",
 	{Group: "autoscaling"}:                                    "scales nothing by it",
 	{Group: "batch"}:                                          "runs no Pod for it",
-	{Group: "certificates.k8s.io"}:                            "signs nothing",
 	{Group: "flowcontrol.apiserver.k8s.io"}:                   "does not enforce it",
 	{Group: "networking.k8s.io", Resource: "ingresses"}:       "routes nothing by it",
 	{Group: "networking.k8s.io", Resource: "networkpolicies"}: "does not enforce it",
 	{Group: "networking.k8s.io", Resource: "servicecidrs"}:    "takes no address from it",
-	{Group: "node.k8s.io"}:                                    "runs every Pod the same way",
+	{Group: "node.k8s.io"}:                                    "ignores its handler",
 	{Group: "policy"}:                                         "does not enforce it",
-	{Group: "rbac.authorization.k8s.io"}:                      "grants nothing by it",
 	{Group: "resource.k8s.io"}:                                "allocates no device",
-	{Group: "scheduling.k8s.io"}:                              "gives no Pod its priority",
+	{Group: "scheduling.k8s.io"}:                              "preempts no Pod by it",
 	{Group: "storage.k8s.io"}:                                 "provides no volume",
 }
 

@@ -34,12 +34,7 @@ func namespaceLifecycle(_ context.Context, r *Request) error {
 	if namespace.GetDeletionTimestamp() == nil {
 		return nil
 	}
-	name := r.Key.Name
-	if name == "" {
-		name = r.Object.GetGenerateName()
-	}
-	refusal := apierrors.NewForbidden(r.Resource, name,
-		fmt.Errorf("unable to create new content in namespace %s because it is being terminated", r.Key.Namespace))
+	refusal := r.Forbid("unable to create new content in namespace %s because it is being terminated", r.Key.Namespace)
 	refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{
 		Type:    corev1.NamespaceTerminatingCause,
 		Message: fmt.Sprintf("namespace %s is being terminated", r.Key.Namespace),

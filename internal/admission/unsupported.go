@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
@@ -27,18 +26,16 @@ var podGaps = []gap[corev1.PodSpec]{
 	{"activeDeadlineSeconds", "", func(s *corev1.PodSpec) bool { return s.ActiveDeadlineSeconds != nil }},
 	{"affinity.podAffinity", "", func(s *corev1.PodSpec) bool { return s.Affinity != nil && s.Affinity.PodAffinity != nil }},
 	{"affinity.podAntiAffinity", "", func(s *corev1.PodSpec) bool { return s.Affinity != nil && s.Affinity.PodAntiAffinity != nil }},
-	{"automountServiceAccountToken", "no token is mounted", func(s *corev1.PodSpec) bool { return isTrue(s.AutomountServiceAccountToken) }},
 	{"hostUsers", "", func(s *corev1.PodSpec) bool { return isFalse(s.HostUsers) }},
 	{"hostnameOverride", "", func(s *corev1.PodSpec) bool { return s.HostnameOverride != nil }},
 	{"imagePullSecrets", "images are pulled without credentials", func(s *corev1.PodSpec) bool { return len(s.ImagePullSecrets) > 0 }},
-	{"overhead", "it counts for scheduling only", func(s *corev1.PodSpec) bool { return len(s.Overhead) > 0 }},
-	{"preemptionPolicy", "no Pod is preempted", func(s *corev1.PodSpec) bool {
-		return s.PreemptionPolicy != nil && *s.PreemptionPolicy != corev1.PreemptNever
+	{"overhead", "it counts for scheduling and quota only", func(s *corev1.PodSpec) bool { return len(s.Overhead) > 0 }},
+	{"priorityClassName", "no Pod is preempted", func(s *corev1.PodSpec) bool {
+		return s.PriorityClassName != "" && (s.PreemptionPolicy == nil || *s.PreemptionPolicy != corev1.PreemptNever)
 	}},
-	{"priorityClassName", "", func(s *corev1.PodSpec) bool { return s.PriorityClassName != "" }},
 	{"resourceClaims", "", func(s *corev1.PodSpec) bool { return len(s.ResourceClaims) > 0 }},
-	{"resources", "they count for scheduling only", func(s *corev1.PodSpec) bool { return s.Resources != nil }},
-	{"runtimeClassName", "", func(s *corev1.PodSpec) bool { return s.RuntimeClassName != nil }},
+	{"resources", "they count for scheduling and quota only", func(s *corev1.PodSpec) bool { return s.Resources != nil }},
+	{"runtimeClassName", "the class's handler is ignored", func(s *corev1.PodSpec) bool { return s.RuntimeClassName != nil }},
 	{"securityContext.appArmorProfile", "", func(s *corev1.PodSpec) bool {
 		return s.SecurityContext != nil && s.SecurityContext.AppArmorProfile != nil
 	}},
@@ -48,13 +45,13 @@ var podGaps = []gap[corev1.PodSpec]{
 	{"securityContext.seLinuxOptions", "", func(s *corev1.PodSpec) bool {
 		return s.SecurityContext != nil && s.SecurityContext.SELinuxOptions != nil
 	}},
-	{"serviceAccountName", "no token is mounted", func(s *corev1.PodSpec) bool {
-		return s.ServiceAccountName != "" && s.ServiceAccountName != "default" && !isFalse(s.AutomountServiceAccountToken)
-	}},
 	{"setHostnameAsFQDN", "", func(s *corev1.PodSpec) bool { return isTrue(s.SetHostnameAsFQDN) }},
 	{"shareProcessNamespace", "", func(s *corev1.PodSpec) bool { return isTrue(s.ShareProcessNamespace) }},
 	{"tolerations[].tolerationSeconds", "no Pod is evicted", func(s *corev1.PodSpec) bool {
-		return slices.ContainsFunc(s.Tolerations, func(t corev1.Toleration) bool { return t.TolerationSeconds != nil })
+		return slices.ContainsFunc(s.Tolerations, func(t corev1.Toleration) bool {
+			// Every Pod gets these two.
+			return t.TolerationSeconds != nil && t.Key != corev1.TaintNodeNotReady && t.Key != corev1.TaintNodeUnreachable
+		})
 	}},
 	{"topologySpreadConstraints", "", func(s *corev1.PodSpec) bool { return len(s.TopologySpreadConstraints) > 0 }},
 	{"volumes[]", "a Pod does not start with a type other than emptyDir, hostPath, configMap, secret, downwardAPI or projected", func(s *corev1.PodSpec) bool {
@@ -66,11 +63,6 @@ var podGaps = []gap[corev1.PodSpec]{
 	{"volumes[].emptyDir.sizeLimit", "it holds only in memory", func(s *corev1.PodSpec) bool {
 		return slices.ContainsFunc(s.Volumes, func(v corev1.Volume) bool {
 			return v.EmptyDir != nil && v.EmptyDir.SizeLimit != nil && v.EmptyDir.Medium == ""
-		})
-	}},
-	{"volumes[].projected.sources[].serviceAccountToken", "the file is left out", func(s *corev1.PodSpec) bool {
-		return slices.ContainsFunc(s.Volumes, func(v corev1.Volume) bool {
-			return v.Projected != nil && slices.ContainsFunc(v.Projected.Sources, func(p corev1.VolumeProjection) bool { return p.ServiceAccountToken != nil })
 		})
 	}},
 }
@@ -148,22 +140,8 @@ var nodeGaps = []gap[corev1.NodeSpec]{
 	}},
 }
 
-var secretGaps = []gap[corev1.Secret]{
-	{"type", "no token is issued for a service-account-token", func(s *corev1.Secret) bool { return s.Type == corev1.SecretTypeServiceAccountToken }},
-}
-
 var accountGaps = []gap[corev1.ServiceAccount]{
 	{"imagePullSecrets", "images are pulled without credentials", func(a *corev1.ServiceAccount) bool { return len(a.ImagePullSecrets) > 0 }},
-}
-
-var policyGaps = []gap[admissionv1.ValidatingAdmissionPolicySpec]{
-	{"auditAnnotations", "there is no audit log", func(s *admissionv1.ValidatingAdmissionPolicySpec) bool { return len(s.AuditAnnotations) > 0 }},
-}
-
-var bindingGaps = []gap[admissionv1.ValidatingAdmissionPolicyBindingSpec]{
-	{"validationActions", "Audit has no log to write to", func(s *admissionv1.ValidatingAdmissionPolicyBindingSpec) bool {
-		return slices.Contains(s.ValidationActions, admissionv1.Audit)
-	}},
 }
 
 func warnings[T any](said []string, gaps []gap[T], path string, part *T) []string {
@@ -208,14 +186,8 @@ func gapWarnings(obj object.Object) []string {
 		return warnings(nil, serviceGaps, "spec.", &typed.Spec)
 	case *corev1.Node:
 		return warnings(nil, nodeGaps, "spec.", &typed.Spec)
-	case *corev1.Secret:
-		return warnings(nil, secretGaps, "", typed)
 	case *corev1.ServiceAccount:
 		return warnings(nil, accountGaps, "", typed)
-	case *admissionv1.ValidatingAdmissionPolicy:
-		return warnings(nil, policyGaps, "spec.", &typed.Spec)
-	case *admissionv1.ValidatingAdmissionPolicyBinding:
-		return warnings(nil, bindingGaps, "spec.", &typed.Spec)
 	}
 	return nil
 }

@@ -20,8 +20,7 @@ func TestWhateverIsWarnedOfIsInTheManual(t *testing.T) {
 	}
 	var names []string
 	for _, fields := range [][]string{
-		fieldsOf(podGaps), fieldsOf(containerGaps), fieldsOf(serviceGaps), fieldsOf(nodeGaps), fieldsOf(secretGaps), fieldsOf(accountGaps),
-		fieldsOf(policyGaps), fieldsOf(bindingGaps),
+		fieldsOf(podGaps), fieldsOf(containerGaps), fieldsOf(serviceGaps), fieldsOf(nodeGaps), fieldsOf(accountGaps),
 	} {
 		names = append(names, fields...)
 	}

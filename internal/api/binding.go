@@ -2,13 +2,14 @@ package api
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -37,11 +38,7 @@ func (w *attempt) bind(current *store.Record) error {
 
 	pod := object.Shallow(old)
 	pod.Spec.NodeName, pod.Status.NominatedNodeName = binding.Target.Name, ""
-	if len(binding.Annotations) > 0 {
-		pod.Annotations = map[string]string{}
-		maps.Copy(pod.Annotations, old.Annotations)
-		maps.Copy(pod.Annotations, binding.Annotations)
-	}
+	pod.Annotations, pod.Labels = overlaid(old.Annotations, binding.Annotations), overlaid(old.Labels, binding.Labels)
 	pod.Status.Conditions = append(
 		slices.DeleteFunc(slices.Clone(old.Status.Conditions), func(c corev1.PodCondition) bool { return c.Type == corev1.PodScheduled }),
 		corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(w.api.now())},
@@ -49,8 +46,17 @@ func (w *attempt) bind(current *store.Record) error {
 	return w.put(pod, current)
 }
 
+// overlaid changes neither map.
+func overlaid(under, over map[string]string) map[string]string {
+	if len(over) == 0 {
+		return under
+	}
+	return labels.Merge(under, over)
+}
+
 func validateBinding(binding *corev1.Binding) field.ErrorList {
 	problems := validation.ValidateAnnotations(binding.Annotations, field.NewPath("metadata", "annotations"))
+	problems = append(problems, metavalidation.ValidateLabels(binding.Labels, field.NewPath("metadata", "labels"))...)
 	if kind := binding.Target.Kind; kind != "" && kind != "Node" {
 		problems = append(problems, field.NotSupported(field.NewPath("target", "kind"), kind, []string{"Node", "<empty>"}))
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/controller/nodelifecycle"
 	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/store"
@@ -23,14 +24,20 @@ func readyAt(node *corev1.Node) int {
 	})
 }
 
-// AwaitReady returns once the named nodes are Ready. It is for the real clock.
+// takesPods reports whether a node is Ready, and rid of the taints that say otherwise. They
+// stay if no controller runs.
+func (c *Cluster) takesPods(node *corev1.Node) bool {
+	return readyAt(node) >= 0 && (nodelifecycle.Settled(node) || !c.Enabled(Controllers))
+}
+
+// AwaitReady returns once the named nodes take Pods. It is for the real clock.
 func (c *Cluster) AwaitReady(ctx context.Context, names []string) error {
 	if len(names) == 0 {
 		return nil
 	}
 	waiting, done := sets.New(names...), make(chan struct{})
 	cancel := c.API.View(kinds.Node.Resource()).Subscribe(object.Query{}, func(change store.Change) {
-		if node, _ := change.New.Object().(*corev1.Node); node != nil && waiting.Has(node.Name) && readyAt(node) >= 0 {
+		if node, _ := change.New.Object().(*corev1.Node); node != nil && waiting.Has(node.Name) && c.takesPods(node) {
 			if waiting.Delete(node.Name); len(waiting) == 0 {
 				close(done)
 			}

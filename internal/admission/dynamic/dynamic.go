@@ -23,8 +23,8 @@ type Config struct {
 	Follow func(collection object.Resource, changed func())
 }
 
-// Plugins returns the plugins, in the order in which they run after the built-in ones.
-func Plugins(config Config) []admission.Plugin {
+// Plugins returns the policies and webhooks, as one step of the chain.
+func Plugins(config Config) admission.Configured {
 	r := &registry{dialer: config.Dialer}
 	for _, kind := range []*kinds.Kind{
 		kinds.MutatingWebhookConfiguration, kinds.MutatingAdmissionPolicy, kinds.MutatingAdmissionPolicyBinding,
@@ -32,19 +32,46 @@ func Plugins(config Config) []admission.Plugin {
 	} {
 		config.Follow(kind.Resource(), func() { r.changes.Add(1) })
 	}
-	return []admission.Plugin{{Mutate: r.mutate, Validate: r.validate}}
+	return func(builtin []admission.Plugin, enabled func(string) bool) admission.Plugin {
+		c := &chained{
+			registry: r, builtin: builtin,
+			mutating:   switches{enabled(admission.MutatingPolicies), enabled(admission.MutatingWebhooks)},
+			validating: switches{enabled(admission.ValidatingPolicies), enabled(admission.ValidatingWebhooks)},
+		}
+		return admission.Plugin{Mutate: c.mutate, Validate: c.validate}
+	}
 }
 
-func (r *registry) mutate(ctx context.Context, request *admission.Request) error {
-	in := r.current(request.Cluster).mutating.facing(request)
+// chained is the registry in its place in a chain.
+type chained struct {
+	registry             *registry
+	builtin              []admission.Plugin
+	mutating, validating switches
+}
+
+// switches say which parts of a phase are enabled.
+type switches struct{ policies, webhooks bool }
+
+func (s switches) of(p phase) phase {
+	if !s.policies {
+		p.policies = nil
+	}
+	if !s.webhooks {
+		p.webhooks = nil
+	}
+	return p
+}
+
+func (c *chained) mutate(ctx context.Context, request *admission.Request) error {
+	in := c.mutating.of(c.registry.current(request.Cluster).mutating).facing(request)
 	if in.empty() {
 		return nil
 	}
-	return (&mutator{write: write{Request: request, ctx: ctx}}).run(in)
+	return (&mutator{write: write{Request: request, ctx: ctx}, builtin: c.builtin}).run(in)
 }
 
-func (r *registry) validate(ctx context.Context, request *admission.Request) error {
-	in := r.current(request.Cluster).validating.facing(request)
+func (c *chained) validate(ctx context.Context, request *admission.Request) error {
+	in := c.validating.of(c.registry.current(request.Cluster).validating).facing(request)
 	if in.empty() {
 		return nil
 	}

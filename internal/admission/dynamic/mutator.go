@@ -18,6 +18,7 @@ import (
 // a second, for the built-in plugins and for those who asked to see others' changes.
 type mutator struct {
 	write
+	builtin     []admission.Plugin
 	secondRound bool
 	changes     int
 	// seen holds, for each who asked to be invoked again, how many changes it knows of.
@@ -78,7 +79,7 @@ func (m *mutator) repeatBuiltin() error {
 	}
 	again := *m.Request
 	again.Cluster = unwarned{m.Cluster}
-	for _, plugin := range admission.Builtin {
+	for _, plugin := range m.builtin {
 		if plugin.Mutate != nil {
 			if err := plugin.Mutate(m.ctx, &again); err != nil {
 				return err

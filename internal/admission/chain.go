@@ -1,0 +1,68 @@
+package admission
+
+import "slices"
+
+// The names of the plugins that users set up through the API.
+const (
+	MutatingPolicies   = "MutatingAdmissionPolicy"
+	MutatingWebhooks   = "MutatingAdmissionWebhook"
+	ValidatingPolicies = "ValidatingAdmissionPolicy"
+	ValidatingWebhooks = "ValidatingAdmissionWebhook"
+)
+
+// Configured makes one plugin of those four. builtin are the plugins that come before it.
+type Configured func(builtin []Plugin, enabled func(name string) bool) Plugin
+
+// Guards are the steps that have packages of their own.
+type Guards struct {
+	// NodeRestriction runs in the mutating phase, as upstream's does.
+	NodeRestriction Step
+	// Escalation validates, and cannot be disabled.
+	Escalation Step
+}
+
+// named is a plugin with upstream's name for it. One without a name cannot be disabled.
+type named struct {
+	name string
+	Plugin
+}
+
+// Chain returns the enabled plugins, in upstream's order.
+func Chain(o Options, configured Configured) ([]Plugin, error) {
+	builtin := []named{
+		{"", Plugin{Mutate: nameRequester, Validate: o.Guards.Escalation}},
+		{"NamespaceLifecycle", Plugin{Mutate: namespaceLifecycle}},
+		{"LimitRanger", Plugin{Mutate: applyLimitDefaults, Validate: enforceLimitRanges}},
+		{"ServiceAccount", Plugin{Mutate: applyServiceAccount, Validate: checkServiceAccount}},
+		{"NodeRestriction", Plugin{Mutate: o.Guards.NodeRestriction}},
+		{"TaintNodesByCondition", Plugin{Mutate: taintNewNode}},
+		{"Priority", Plugin{Mutate: resolvePriority, Validate: keepOneDefaultPriority}},
+		{"DefaultTolerationSeconds", Plugin{Mutate: defaultTolerations(o.notReadySeconds, o.unreachableSeconds)}},
+		{"DefaultStorageClass", Plugin{Mutate: defaultStorageClass}},
+		{"StorageObjectInUseProtection", Plugin{}},
+		{"PersistentVolumeClaimResize", Plugin{Validate: checkClaimResize}},
+		{"RuntimeClass", Plugin{Mutate: applyRuntimeClass, Validate: checkOverhead}},
+		{"CertificateApproval", Plugin{Validate: checkApprover}},
+		{"CertificateSigning", Plugin{Validate: checkSigner}},
+		{"CertificateSubjectRestriction", Plugin{Validate: checkSubject}},
+		{"DefaultIngressClass", Plugin{Mutate: defaultIngressClass}},
+		{"PodTopologyLabels", Plugin{Mutate: copyTopologyLabels}},
+		{"", Plugin{Validate: warnOfGaps}},
+		{"", Plugin{Validate: warnOfIdleness}},
+	}
+	known := []string{MutatingPolicies, MutatingWebhooks, ValidatingPolicies, ValidatingWebhooks}
+	var chain []Plugin
+	for _, each := range builtin {
+		if each.name != "" {
+			known = append(known, each.name)
+		}
+		if o.enabled(each.name) {
+			chain = append(chain, each.Plugin)
+		}
+	}
+	if err := o.checkNames(known); err != nil {
+		return nil, err
+	}
+	chain = append(chain, configured(slices.Clip(chain), o.enabled))
+	return chain, nil
+}

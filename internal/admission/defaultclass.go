@@ -1,0 +1,43 @@
+package admission
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/proa-project/proa/internal/object"
+)
+
+// defaultStorageClass gives the default class to a new claim that says nothing of classes.
+func defaultStorageClass(_ context.Context, r *Request) error {
+	claim, is := created[*corev1.PersistentVolumeClaim](r)
+	if is && claim.Spec.StorageClassName == nil && !metav1.HasAnnotation(claim.ObjectMeta, corev1.BetaStorageClassAnnotation) {
+		claim.Spec.StorageClassName = newestMarked(list[*storagev1.StorageClass](r, ""),
+			"storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
+	}
+	return nil
+}
+
+// defaultIngressClass does the same for an Ingress.
+func defaultIngressClass(_ context.Context, r *Request) error {
+	ingress, is := created[*networkingv1.Ingress](r)
+	if is && ingress.Spec.IngressClassName == nil && !metav1.HasAnnotation(ingress.ObjectMeta, "kubernetes.io/ingress.class") {
+		ingress.Spec.IngressClassName = newestMarked(list[*networkingv1.IngressClass](r, ""), networkingv1.AnnotationIsDefaultIngressClass)
+	}
+	return nil
+}
+
+// newestMarked names the newest class that has one of the annotations, the first among equals.
+func newestMarked[T object.Object](classes []T, annotations ...string) *string {
+	classes = slices.DeleteFunc(classes, func(class T) bool {
+		return !slices.ContainsFunc(annotations, func(key string) bool { return class.GetAnnotations()[key] == "true" })
+	})
+	if len(classes) == 0 {
+		return nil
+	}
+	return new(slices.MaxFunc(classes, func(a, b T) int { return a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time) }).GetName())
+}
