@@ -16,7 +16,6 @@ import (
 
 	"github.com/proa-project/proa/internal/settings"
 
-	"github.com/moby/sys/atomicwriter"
 	"k8s.io/client-go/rest"
 
 	"github.com/proa-project/proa/internal/auth"
@@ -71,9 +70,11 @@ func (o *Options) check() error {
 
 // Cluster is a running cluster.
 type Cluster struct {
-	address               netip.AddrPort
-	authority, frontProxy *auth.Authority
-	admin                 auth.KeyPair
+	address netip.AddrPort
+	keys    datadir.Keys
+	admin   *auth.Credential
+	// stopRenewing ends the upkeep of the kubeconfig file.
+	stopRenewing func()
 
 	dir    *datadir.Dir
 	unlock func()
@@ -89,7 +90,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	if err := options.check(); err != nil {
 		return nil, err
 	}
-	c := &Cluster{unlock: func() {}, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler))}
+	c := &Cluster{unlock: func() {}, stopRenewing: func() {}, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler))}
 	if err := c.start(ctx, options); err != nil {
 		_ = c.Close() // the first error is the one to tell
 		return nil, err
@@ -138,7 +139,7 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 		if err := c.parts.MarkAbsent(ctx, nodes, c.dir.NodeName); err != nil {
 			return err
 		}
-		if err := atomicwriter.WriteFile(c.dir.Path(datadir.Kubeconfig), c.Kubeconfig(), 0o600); err != nil {
+		if err := c.keepKubeconfig(); err != nil {
 			return err
 		}
 	}
@@ -148,12 +149,13 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 // identify takes the data directory, if there is one, and gives the cluster its credentials.
 func (c *Cluster) identify(root string) (err error) {
 	if root == "" {
-		c.authority, err = auth.NewAuthority()
+		c.keys.Authority, err = auth.NewAuthority()
 	} else if err = c.takeDir(root); err == nil {
-		c.authority, c.frontProxy, err = c.dir.Authorities()
+		c.keys, err = c.dir.Keys()
 	}
 	if err == nil {
-		c.admin, err = c.authority.IssueClient("proa-admin", auth.GroupMasters)
+		c.admin = c.keys.Authority.ClientCredential("proa-admin", auth.GroupMasters)
+		_, err = c.admin.PEM()
 	}
 	return err
 }
@@ -193,16 +195,17 @@ func (c *Cluster) startControlPlane(ctx context.Context, options Options) (*clus
 		}
 	}
 	return cluster.Start(ctx, cluster.Config{
-		Loop: loop.NewReal(c.log), Backend: backend, Authority: c.authority, FrontProxy: c.frontProxy,
+		Loop: loop.NewReal(c.log), Backend: backend, Authority: c.keys.Authority, FrontProxy: c.keys.FrontProxy, TokenKey: c.keys.Token,
 		Settings: chosen, EventTTL: options.EventTTL, Disable: options.Disable, Log: c.log,
 	})
 }
 
 // RESTConfig returns an administrator's configuration for client-go, without a rate limit.
 func (c *Cluster) RESTConfig() *rest.Config {
+	admin := c.adminPair()
 	return &rest.Config{
 		Host:            "https://" + c.address.String(),
-		TLSClientConfig: rest.TLSClientConfig{CAData: c.authority.Certificate, CertData: c.admin.Certificate, KeyData: c.admin.Key},
+		TLSClientConfig: rest.TLSClientConfig{CAData: c.keys.Authority.Certificate, CertData: admin.Certificate, KeyData: admin.Key},
 		QPS:             -1,
 	}
 }
@@ -225,6 +228,7 @@ func (c *Cluster) Stop(ctx context.Context) error {
 func (c *Cluster) end(last func() error) (err error) {
 	c.closing.Do(func() {
 		defer c.unlock()
+		c.stopRenewing()
 		if c.parts != nil {
 			err = c.parts.Close()
 		}

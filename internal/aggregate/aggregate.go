@@ -3,9 +3,7 @@
 package aggregate
 
 import (
-	"crypto/tls"
 	"net/http"
-	"strings"
 	"sync"
 
 	discoveryv2 "k8s.io/api/apidiscovery/v2"
@@ -16,14 +14,6 @@ import (
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/reach"
-)
-
-// How an aggregated server learns who the caller is, and that it may believe that.
-const (
-	ProxyName         = "front-proxy-client"
-	UserHeader        = "X-Remote-User"
-	GroupHeader       = "X-Remote-Group"
-	ExtraHeaderPrefix = "X-Remote-Extra-"
 )
 
 var (
@@ -43,22 +33,15 @@ func serviceOf(s *registrationv1.APIService) reach.Service {
 
 // Aggregator is safe for concurrent use.
 type Aggregator struct {
-	dialer      *reach.Dialer
-	credentials func() (*tls.Certificate, error)
+	dialer     *reach.Dialer
+	credential *auth.Credential
 	// offers maps the name of an APIService to the resources that its server last listed.
 	offers sync.Map
 }
 
 // New returns an aggregator that proves itself with a certificate from the front proxy's authority.
 func New(dialer *reach.Dialer, frontProxy *auth.Authority) *Aggregator {
-	return &Aggregator{dialer: dialer, credentials: sync.OnceValues(func() (*tls.Certificate, error) {
-		pair, err := frontProxy.IssueClient(ProxyName)
-		if err != nil {
-			return nil, err
-		}
-		certificate, err := tls.X509KeyPair(pair.Certificate, pair.Key)
-		return &certificate, err
-	})}
+	return &Aggregator{dialer: dialer, credential: frontProxy.ClientCredential(auth.ProxyName)}
 }
 
 // Claimant returns the APIService by which another server serves a group and version, or nil.
@@ -109,7 +92,7 @@ func Available(s *registrationv1.APIService) bool {
 // Transport returns what sends requests to an APIService's server on a user's behalf. It
 // fills in the URL's scheme and host.
 func (a *Aggregator) Transport(s *registrationv1.APIService, user *auth.User) (http.RoundTripper, error) {
-	certificate, err := a.credentials()
+	certificate, err := a.credential.TLS()
 	if err != nil {
 		return nil, err
 	}
@@ -130,11 +113,6 @@ type onBehalf struct {
 func (o onBehalf) RoundTrip(r *http.Request) (*http.Response, error) {
 	r = r.Clone(r.Context())
 	r.URL.Scheme, r.URL.Host, r.Host = "https", o.host, ""
-	for name := range r.Header {
-		if strings.HasPrefix(name, "X-Remote-") { // the server would believe these too
-			delete(r.Header, name)
-		}
-	}
-	r.Header[UserHeader], r.Header[GroupHeader] = []string{o.user.Name}, o.user.Groups
+	o.user.SetProxyHeaders(r.Header)
 	return o.next.RoundTrip(r)
 }

@@ -78,6 +78,7 @@ func (a *API) start(ctx context.Context, config Config) (err error) {
 	}
 	keys := config.Authentication
 	keys.Options, keys.Cluster, keys.Now = config.Settings.Authentication, a.reader, config.Now
+	keys.Label = a.labelSecret
 	a.Authenticator, err = authn.New(keys)
 	return err
 }

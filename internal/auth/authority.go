@@ -18,8 +18,10 @@ import (
 const (
 	authorityLifetime   = 10 * 365 * 24 * time.Hour
 	certificateLifetime = 365 * 24 * time.Hour
-	// clockSkew backdates certificates for clients whose clocks run behind.
-	clockSkew = time.Hour
+	// Certificates are backdated for clients whose clocks run behind: Proa's own by
+	// clockSkew, and those that users ask for by signedSkew, as upstream's are.
+	clockSkew  = time.Hour
+	signedSkew = 5 * time.Minute
 )
 
 // KeyPair is a certificate and its private key, in PEM.
@@ -31,6 +33,9 @@ type KeyPair struct {
 // that check its certificates.
 type Authority struct {
 	KeyPair
+	// Now is the wall clock. A test may replace it before the authority is used.
+	Now func() time.Time
+
 	certificate *x509.Certificate
 	key         crypto.Signer
 }
@@ -66,7 +71,7 @@ func LoadAuthority(pair KeyPair) (*Authority, error) {
 	if !signs || !parsed.Leaf.IsCA {
 		return nil, errors.New("the certificate is not that of an authority")
 	}
-	return &Authority{KeyPair: pair, certificate: parsed.Leaf, key: key}, nil
+	return &Authority{KeyPair: pair, Now: time.Now, certificate: parsed.Leaf, key: key}, nil
 }
 
 // IssueClient returns credentials for a user.
@@ -80,6 +85,14 @@ func (a *Authority) IssueClient(name string, groups ...string) (KeyPair, error) 
 
 // IssueServer returns a serving certificate for host names and addresses.
 func (a *Authority) IssueServer(hosts ...string) (tls.Certificate, error) {
+	pair, err := a.issueServer(hosts)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(pair.Certificate, pair.Key)
+}
+
+func (a *Authority) issueServer(hosts []string) (KeyPair, error) {
 	template := &x509.Certificate{
 		Subject:     pkix.Name{CommonName: "proa"},
 		KeyUsage:    x509.KeyUsageDigitalSignature,
@@ -92,53 +105,52 @@ func (a *Authority) IssueServer(hosts ...string) (tls.Certificate, error) {
 			template.DNSNames = append(template.DNSNames, host)
 		}
 	}
-	pair, err := issue(template, certificateLifetime, a)
-	if err != nil {
-		return tls.Certificate{}, err
-	}
-	return tls.X509KeyPair(pair.Certificate, pair.Key)
+	return issue(template, certificateLifetime, a)
 }
 
-// Authenticate returns the user that a client's certificate chain names, and until when.
-func (a *Authority) Authenticate(chain []*x509.Certificate) (*User, time.Time, error) {
-	options := x509.VerifyOptions{
-		Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(),
-		KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+// Sign certifies another's key, and returns the certificate in PEM. It lasts for lifetime,
+// but no longer than a year, nor than the authority.
+func (a *Authority) Sign(template *x509.Certificate, key crypto.PublicKey, lifetime time.Duration) ([]byte, error) {
+	now := a.Now()
+	template.NotBefore, template.NotAfter = now.Add(-signedSkew), now.Add(min(lifetime, certificateLifetime))
+	if template.NotAfter.After(a.certificate.NotAfter) {
+		template.NotAfter = a.certificate.NotAfter
 	}
-	options.Roots.AddCert(a.certificate)
-	for _, intermediate := range chain[1:] {
-		options.Intermediates.AddCert(intermediate)
+	if !now.Before(template.NotAfter) {
+		return nil, fmt.Errorf("the certificate authority expired at %v", a.certificate.NotAfter)
 	}
-	if _, err := chain[0].Verify(options); err != nil {
-		return nil, time.Time{}, err
+	return a.certify(template, key)
+}
+
+func (a *Authority) certify(template *x509.Certificate, key crypto.PublicKey) ([]byte, error) {
+	certificate, err := x509.CreateCertificate(rand.Reader, template, a.certificate, key, a.key)
+	if err != nil {
+		return nil, fmt.Errorf("certifying %s: %w", template.Subject.CommonName, err)
 	}
-	if chain[0].Subject.CommonName == "" {
-		return nil, time.Time{}, errors.New("the certificate names no user")
-	}
-	return FromCertificate(chain[0]), chain[0].NotAfter, nil
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), nil
 }
 
 // issue makes a key and certifies it. With a nil authority, the key signs for itself.
 func issue(template *x509.Certificate, lifetime time.Duration, by *Authority) (KeyPair, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	key, encodedKey, err := NewKey()
 	if err != nil {
 		return KeyPair{}, err
 	}
 	if by == nil {
-		by = &Authority{certificate: template, key: key}
+		by = &Authority{Now: time.Now, certificate: template, key: key}
 	}
-	now := time.Now()
+	now := by.Now()
 	template.NotBefore, template.NotAfter = now.Add(-clockSkew), now.Add(lifetime)
-	certificate, err := x509.CreateCertificate(rand.Reader, template, by.certificate, key.Public(), by.key)
+	certificate, err := by.certify(template, key.Public())
+	return KeyPair{Certificate: certificate, Key: encodedKey}, err
+}
+
+// NewKey generates a private key, and returns it in PEM too.
+func NewKey() (crypto.Signer, []byte, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
-		return KeyPair{}, fmt.Errorf("certifying %s: %w", template.Subject.CommonName, err)
+		return nil, nil, err
 	}
-	encodedKey, err := x509.MarshalPKCS8PrivateKey(key)
-	if err != nil {
-		return KeyPair{}, err
-	}
-	return KeyPair{
-		Certificate: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
-		Key:         pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encodedKey}),
-	}, nil
+	encoded, err := x509.MarshalPKCS8PrivateKey(key)
+	return key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encoded}), err
 }

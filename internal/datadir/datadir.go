@@ -3,6 +3,8 @@
 package datadir
 
 import (
+	"cmp"
+	"crypto"
 	"crypto/rand"
 	"encoding/hex"
 	"encoding/json"
@@ -18,6 +20,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/moby/sys/atomicwriter"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/util/keyutil"
 
 	"github.com/proa-project/proa/internal/auth"
 )
@@ -63,6 +66,8 @@ type identity struct {
 	NodeName     string  `json:"nodeName"`
 	CA           keyPair `json:"ca"`
 	FrontProxyCA keyPair `json:"frontProxyCA"`
+	// TokenKey signs the tokens of ServiceAccounts.
+	TokenKey string `json:"tokenKey"`
 }
 
 type keyPair struct {
@@ -71,6 +76,10 @@ type keyPair struct {
 }
 
 func pairOf(a *auth.Authority) keyPair { return keyPair{string(a.Certificate), string(a.Key)} }
+
+func (p keyPair) load() (*auth.Authority, error) {
+	return auth.LoadAuthority(auth.KeyPair{Certificate: []byte(p.Certificate), Key: []byte(p.Key)})
+}
 
 // Path returns where one of the entries is.
 func (d *Dir) Path(entry string) string { return filepath.Join(d.Root, entry) }
@@ -150,6 +159,10 @@ func writeIdentity(path string) error {
 	if err != nil {
 		return err
 	}
+	_, tokenKey, err := auth.NewKey()
+	if err != nil {
+		return err
+	}
 	var id [3]byte
 	_, _ = rand.Read(id[:]) // never fails
 	host, _ := os.Hostname()
@@ -158,7 +171,7 @@ func writeIdentity(path string) error {
 	}
 	data, err := json.MarshalIndent(identity{
 		Format: Format, ID: hex.EncodeToString(id[:]), NodeName: host,
-		CA: pairOf(authority), FrontProxyCA: pairOf(frontProxy),
+		CA: pairOf(authority), FrontProxyCA: pairOf(frontProxy), TokenKey: string(tokenKey),
 	}, "", "  ")
 	if err != nil {
 		return err
@@ -166,17 +179,23 @@ func writeIdentity(path string) error {
 	return atomicwriter.WriteFile(path, data, 0o600)
 }
 
-// Authorities returns the cluster's certificate authority, and the front proxy's.
-func (d *Dir) Authorities() (cluster, frontProxy *auth.Authority, err error) {
-	load := func(pair keyPair) *auth.Authority {
-		authority, failure := auth.LoadAuthority(auth.KeyPair{Certificate: []byte(pair.Certificate), Key: []byte(pair.Key)})
-		if failure != nil {
-			err = fmt.Errorf("%s is damaged (%w): restore it from a backup", d.Path(identityFile), failure)
-		}
-		return authority
+// Keys are a cluster's secrets.
+type Keys struct {
+	Authority, FrontProxy *auth.Authority
+	Token                 crypto.Signer
+}
+
+// Keys returns the directory's.
+func (d *Dir) Keys() (keys Keys, err error) {
+	var failures [2]error
+	keys.Authority, failures[0] = d.CA.load()
+	keys.FrontProxy, failures[1] = d.FrontProxyCA.load()
+	token, err := keyutil.ParsePrivateKeyPEM([]byte(d.TokenKey))
+	keys.Token, _ = token.(crypto.Signer)
+	if failure := cmp.Or(failures[0], failures[1], err); failure != nil {
+		return keys, fmt.Errorf("%s is damaged (%w): restore it from a backup", d.Path(identityFile), failure)
 	}
-	cluster, frontProxy = load(d.CA), load(d.FrontProxyCA)
-	return cluster, frontProxy, err
+	return keys, nil
 }
 
 // Lock takes the directory for this process, or fails with an error that wraps ErrInUse.

@@ -40,6 +40,7 @@ func (c *call) serveDocument() error {
 	if c.r.Method != http.MethodGet && c.r.Method != http.MethodHead {
 		return errMethod
 	}
+	path := strings.TrimSuffix(c.Path, "/")
 	switch parts := strings.Split(strings.Trim(c.Path, "/"), "/"); {
 	case parts[0] == "api" || parts[0] == "apis":
 		return c.discover(parts)
@@ -50,6 +51,8 @@ func (c *call) serveDocument() error {
 		return c.health(parts[0], strings.Join(parts[1:], "/"))
 	case len(parts) == 3 && parts[0] == "debug" && parts[1] == "pprof":
 		return c.profile(parts[2])
+	case path == issuerPath || path == keysPath:
+		return c.describeIssuer(path)
 	case len(parts) > 1:
 	case parts[0] == "version":
 		return c.sendDocument("application/json", version.Info())
@@ -62,7 +65,7 @@ func (c *call) serveDocument() error {
 }
 
 func (c *call) paths() []string {
-	paths := []string{"/api", "/api/v1", "/apis", "/healthz", "/livez", "/metrics", "/openapi/v2", "/openapi/v3", "/readyz", "/version"}
+	paths := []string{issuerPath, keysPath, "/api", "/api/v1", "/apis", "/healthz", "/livez", "/metrics", "/openapi/v2", "/openapi/v3", "/readyz", "/version"}
 	for _, group := range c.groups() {
 		for _, offered := range group.Versions {
 			if group.Name != "" {

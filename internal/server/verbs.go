@@ -37,8 +37,9 @@ var specials = map[*kinds.Kind]map[string]special{
 		"portforward": {"PodPortForwardOptions", verbSet{"create", "get"}, (*call).portForward},
 		"proxy":       {"PodProxyOptions", proxyVerbs, (*call).proxyToPod},
 	},
-	kinds.Service: {"proxy": {"ServiceProxyOptions", proxyVerbs, (*call).proxyToService}},
-	kinds.Node:    {"proxy": {"NodeProxyOptions", proxyVerbs, (*call).proxyToNode}},
+	kinds.Service:        {"proxy": {"ServiceProxyOptions", proxyVerbs, (*call).proxyToService}},
+	kinds.ServiceAccount: {"token": {"TokenRequest", verbSet{"create"}, nil}},
+	kinds.Node:           {"proxy": {"NodeProxyOptions", proxyVerbs, (*call).proxyToNode}},
 }
 
 // verbsOf returns what may be done at an endpoint, or nil if there is no such endpoint.
@@ -74,8 +75,11 @@ func subresourcesOf(kind *kinds.Kind) []string {
 
 func responseKind(kind *kinds.Kind, subresource string) schema.GroupVersionKind {
 	gvk := kind.GroupVersionKind()
-	if subresource == "scale" {
+	switch subresource {
+	case "scale":
 		return api.ScaleKind
+	case "token":
+		return api.TokenRequestKind
 	}
 	if found, is := specials[kind][subresource]; is {
 		gvk.Kind = found.kind

@@ -13,7 +13,7 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/proa-project/proa/internal/aggregate"
+	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/object"
@@ -67,10 +67,11 @@ func keepAuthentication(env *loop.Env, facts Facts) {
 		Data: map[string]string{
 			"client-ca-file":                     string(facts.ClientCA),
 			"requestheader-client-ca-file":       string(facts.FrontProxyCA),
-			"requestheader-allowed-names":        list(aggregate.ProxyName),
-			"requestheader-username-headers":     list(aggregate.UserHeader),
-			"requestheader-group-headers":        list(aggregate.GroupHeader),
-			"requestheader-extra-headers-prefix": list(aggregate.ExtraHeaderPrefix),
+			"requestheader-allowed-names":        list(auth.ProxyName),
+			"requestheader-username-headers":     list(auth.UserHeader),
+			"requestheader-uid-headers":          list(auth.UIDHeader),
+			"requestheader-group-headers":        list(auth.GroupHeader),
+			"requestheader-extra-headers-prefix": list(auth.ExtraHeaderPrefix),
 		},
 	}
 	keep(env, want, func(found *corev1.ConfigMap) loop.Plan {

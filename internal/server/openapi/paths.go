@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -115,6 +116,9 @@ func (e endpoint) addSubresources(kind *kinds.Kind) {
 	}
 	if kind == kinds.Pod || kind == kinds.Service || kind == kinds.Node {
 		e.beneath("proxy").addProxy(kind.Kind + "ProxyOptions")
+	}
+	if kind == kinds.ServiceAccount {
+		e.beneath("token").serving(authenticationv1.TokenRequest{}, groupVersionKind{authenticationv1.GroupName, "TokenRequest", "v1"}).addCreate()
 	}
 	if kind == kinds.Pod {
 		e.beneath("binding").serving(corev1.Binding{}, groupVersionKind{"", "Binding", "v1"}).addCreate()
