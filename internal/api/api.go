@@ -8,6 +8,9 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/proa-project/proa/internal/admission/escalation"
+	"github.com/proa-project/proa/internal/admission/noderestriction"
+
 	"github.com/proa-project/proa/internal/auth/authn"
 	"github.com/proa-project/proa/internal/auth/authz"
 	"github.com/proa-project/proa/internal/settings"
@@ -38,7 +41,7 @@ type API struct {
 	// Dialer makes the calls that leave the process.
 	Dialer        *reach.Dialer
 	Authenticator *authn.Authenticator
-	Authorizer    *authz.Chain
+	Authorizer    authz.Chain
 
 	store        *store.Store
 	reader       object.Reader
@@ -67,15 +70,22 @@ func Open(ctx context.Context, config Config) (*API, error) {
 func (a *API) start(ctx context.Context, config Config) (err error) {
 	a.reader = reader{a.store}
 	a.Dialer = &reach.Dialer{Cluster: a.reader, Simulated: config.Simulated}
-	a.Authorizer = &authz.Chain{}
+	if a.Authorizer, err = authz.New(config.Settings.Authorization, a.reader, config.Now); err != nil {
+		return err
+	}
+	options := config.Settings.Admission
+	options.Guards.NodeRestriction, options.Guards.Escalation = noderestriction.Admit, escalation.Check
 	configured := dynamic.Plugins(dynamic.Config{Dialer: a.Dialer, Follow: a.follow})
-	if a.admission, err = admission.Chain(config.Settings.Admission, configured); err != nil {
+	plugins, err := admission.Chain(options, configured)
+	if err != nil {
 		return err
 	}
 	a.followDefinitions()
+	// Admission begins afterwards: a webhook that runs in the cluster cannot answer yet.
 	if err := a.bootstrap(ctx); err != nil {
 		return err
 	}
+	a.admission = plugins
 	keys := config.Authentication
 	keys.Options, keys.Cluster, keys.Now = config.Settings.Authentication, a.reader, config.Now
 	keys.Label = a.labelSecret
@@ -89,7 +99,7 @@ func (a *API) follow(collection object.Resource, changed func()) {
 
 // Close closes the backend. No call may be under way.
 func (a *API) Close() error {
-	a.Authenticator.Close()
+	a.Authorizer.Close()
 	a.Dialer.Close()
 	return a.store.Close()
 }

@@ -34,5 +34,5 @@ func (a *API) bootstrap(ctx context.Context) error {
 			return fmt.Errorf("making the system namespaces and priority classes: %w", result.Err)
 		}
 	}
-	return nil
+	return a.keepDefaultRoles(ctx)
 }

@@ -115,6 +115,9 @@ func (w *attempt) createNamed(obj object.Object, track bool) error {
 	if err := w.checkName(obj); err != nil {
 		return err
 	}
+	if err := w.mayCreate(); err != nil {
+		return err
+	}
 	obj.SetResourceVersion("")
 	w.Kind.Default(obj)
 	return w.create(obj, track)

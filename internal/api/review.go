@@ -6,6 +6,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/proa-project/proa/internal/auth/authz"
+
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/object"
@@ -43,24 +45,31 @@ func (w *attempt) review() error {
 		if asked.Spec.Namespace == "" {
 			return apierrors.NewBadRequest("no namespace on request")
 		}
+		asked.Status = w.api.Authorizer.Rules(w.User, asked.Spec.Namespace)
 	}
 	w.result.Object, w.result.Created = obj, true
 	return nil
 }
 
 func (w *attempt) decideFor(spec *authorizationv1.SubjectAccessReviewSpec) authorizationv1.SubjectAccessReviewStatus {
-	return w.decide(&auth.User{Name: spec.User, Groups: spec.Groups}, spec.ResourceAttributes, spec.NonResourceAttributes)
+	user := &auth.User{Name: spec.User, UID: spec.UID, Groups: spec.Groups, Extra: auth.CopyExtra[[]string](spec.Extra)}
+	return w.decide(user, spec.ResourceAttributes, spec.NonResourceAttributes)
 }
 
 func (w *attempt) decide(user *auth.User, resource *authorizationv1.ResourceAttributes, path *authorizationv1.NonResourceAttributes) authorizationv1.SubjectAccessReviewStatus {
-	action := auth.Action{User: user}
-	if resource == nil {
-		action.Verb, action.Path = path.Verb, path.Path
-	} else {
-		action.Verb, action.Subresource = resource.Verb, resource.Subresource
-		action.Resource = object.Resource{Group: resource.Group, Resource: resource.Resource}
-		action.Key = object.Key{Namespace: resource.Namespace, Name: resource.Name}
+	decision := w.Authorize(w.ctx, authz.ActionOf(user, resource, path))
+	status := authorizationv1.SubjectAccessReviewStatus{Allowed: decision.Allowed, Denied: decision.Denied, Reason: decision.Reason}
+	if decision.Err != nil {
+		status.EvaluationError = decision.Err.Error()
 	}
-	decision := w.Authorize(w.ctx, action)
-	return authorizationv1.SubjectAccessReviewStatus{Allowed: decision.Allowed, Reason: decision.Reason}
+	return status
+}
+
+// mayCreate refuses an update or apply that would create its object, to a user who may only change one.
+func (w *attempt) mayCreate() error {
+	action := auth.Action{User: w.User, Verb: string(Create), Resource: w.Kind.Resource(), Version: w.Kind.Version, Key: w.Key}
+	if decision := w.Authorize(w.ctx, action); !decision.Allowed {
+		return action.Refusal(decision)
+	}
+	return nil
 }

@@ -37,6 +37,8 @@ var (
 	Anonymous = &User{Name: "system:anonymous", Groups: []string{GroupUnauthenticated}}
 	// Server is the API server, in what it does for itself.
 	Server = &User{Name: "system:apiserver", Groups: []string{GroupMasters, GroupAuthenticated}}
+	// ControllerManager is the controllers as a whole.
+	ControllerManager = &User{Name: "system:kube-controller-manager", Groups: []string{GroupAuthenticated}}
 )
 
 // In reports whether the user belongs to a group.

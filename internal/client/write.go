@@ -1,6 +1,7 @@
 package client
 
 import (
+	"encoding/json"
 	"errors"
 	"net/http"
 
@@ -79,6 +80,16 @@ func Patch(obj object.Object, patchType types.PatchType, patch []byte) Write {
 	w := about(VerbPatch, obj)
 	w.PatchType, w.Patch = patchType, patch
 	return w
+}
+
+// PatchMetadata sets one field in the metadata of this very version of obj. It is for
+// controllers whose roles let them patch, but not update.
+func PatchMetadata(obj object.Object, field string, value any) Write {
+	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"resourceVersion": obj.GetResourceVersion(), field: value}})
+	if err != nil {
+		panic(err) // metadata always encodes
+	}
+	return Patch(obj, types.MergePatchType, patch)
 }
 
 // Delete deletes obj, and not a later object of the same name.

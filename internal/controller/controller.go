@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/proa-project/proa/internal/controller/roleaggregation"
+
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/auth/authn"
 
@@ -42,6 +44,7 @@ func All(config Config) []Controller {
 	return slices.Concat(ofIdentities(config), ofLimits(), []Controller{
 		{"serviceaccount-controller", "service-account-controller", serviceaccount.Run},
 		{"root-ca-certificate-publisher-controller", "root-ca-cert-publisher", rootca.Publisher(config.Authority.Certificate)},
+		{"clusterrole-aggregation-controller", "clusterrole-aggregation-controller", roleaggregation.Run},
 		{"deployment-controller", "deployment-controller", deployment.Run},
 		{"replicaset-controller", "replicaset-controller", replicaset.Run},
 		{"endpointslice-controller", "endpointslice-controller", endpointslice.Run},
@@ -63,7 +66,7 @@ func OfTheServer(facts selfdescription.Facts, eventTTL time.Duration) []Controll
 // User returns the identity that the controller writes under.
 func (c Controller) User() *auth.User {
 	if c.Account == "" {
-		return &auth.User{Name: "system:kube-controller-manager", Groups: []string{auth.GroupAuthenticated}}
+		return auth.ControllerManager
 	}
 	return auth.Controller(c.Account)
 }

@@ -35,7 +35,7 @@ func connect(t *testing.T, l *loop.Loop) client.Client {
 		t.Fatal(err)
 	}
 	t.Cleanup(l.Close)
-	return local.New(a, auth.Controller("test"), "test")
+	return local.New(a, auth.Server, "test")
 }
 
 type rig struct {

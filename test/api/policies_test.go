@@ -171,7 +171,7 @@ func TestMutatingPolicies(t *testing.T) {
 
 func TestAPolicyIsToldOfFieldsThatItsKindsLack(t *testing.T) {
 	s := start(t)
-	s.cluster.Run("policies", auth.Controller("test"), "test", policystatus.Run)
+	s.cluster.Run("policies", auth.Controller("validatingadmissionpolicy-status-controller"), "test", policystatus.Run)
 	s.defineGadgets()
 	const onGadgets = `{apiGroups: [example.com], apiVersions: [v2], resources: [gadgets], operations: [CREATE]}`
 	for rule, want := range map[string]string{

@@ -236,7 +236,7 @@ func TestABlockedWebhookHoldsUpNoOtherWriteOfItsBatch(t *testing.T) {
 	create := func(name string) client.Write {
 		return client.Create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}})
 	}
-	for _, result := range s.cluster.Client(auth.Controller("test"), "test").Write(t.Context(), create("held"), create("free")) {
+	for _, result := range s.cluster.Client(auth.Server, "test").Write(t.Context(), create("held"), create("free")) {
 		if result.Err != nil {
 			t.Error(result.Err)
 		}

@@ -22,11 +22,6 @@ import (
 // maxRights bounds the work of a comparison: a few long lists multiply to billions.
 const maxRights = 100_000
 
-var everything = []rbacv1.PolicyRule{
-	{Verbs: []string{"*"}, APIGroups: []string{"*"}, Resources: []string{"*"}},
-	{Verbs: []string{"*"}, NonResourceURLs: []string{"*"}},
-}
-
 // Check is a validating step. It holds whichever authorizers are on.
 func Check(ctx context.Context, r *admission.Request) error {
 	if r.Resource.Group != rbacv1.GroupName || r.Object == nil || r.User.In(auth.GroupMasters) || onlyCollected(r.Object, r.Old) {
@@ -70,7 +65,7 @@ func checkRole(ctx context.Context, r *admission.Request, rules []rbacv1.PolicyR
 	if err := mustHold(r, rules); err != nil {
 		return apierrors.NewForbidden(r.Resource, r.Key.Name, err)
 	}
-	if aggregated && mustHold(r, everything) != nil { // its selectors could gather any rule
+	if aggregated && mustHold(r, rbac.Everything) != nil { // its selectors could gather any rule
 		return apierrors.NewForbidden(r.Resource, r.Key.Name, errors.New("must have cluster-admin privileges to use the aggregationRule"))
 	}
 	return nil

@@ -25,6 +25,12 @@ var (
 	ClusterRoleBindings = rbacv1.Resource("clusterrolebindings")
 )
 
+// Everything is what an administrator holds.
+var Everything = []rbacv1.PolicyRule{
+	{Verbs: []string{"*"}, APIGroups: []string{"*"}, Resources: []string{"*"}},
+	{Verbs: []string{"*"}, NonResourceURLs: []string{"*"}},
+}
+
 // binding is a RoleBinding, or a ClusterRoleBinding if it has no namespace.
 type binding struct {
 	object.Key

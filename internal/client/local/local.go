@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/proa-project/proa/internal/auth/authz"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/proa-project/proa/internal/api"
@@ -22,6 +24,8 @@ type Client struct {
 	api     *api.API
 	user    *auth.User
 	manager string
+	// rights are always the built-in ones, so that a component waits for no webhook.
+	rights authz.Chain
 
 	// trespass, if set, hears of each read outside the subscriptions.
 	trespass func(error)
@@ -36,11 +40,11 @@ type subscription struct {
 
 // New returns a client that writes as user, and owns the fields it sets as manager.
 func New(a *api.API, user *auth.User, manager string) *Client {
-	return &Client{api: a, user: user, manager: manager}
+	return &Client{api: a, user: user, manager: manager, rights: authz.Builtin(a.Reader())}
 }
 
 // Confine makes the client report each read that no subscription covers, since a remote
-// client could not answer it. It must be called before the client is used.
+// client could not answer it, and each subscription that its user may not have. It must be called before the client is used.
 func (c *Client) Confine(trespass func(error)) {
 	c.trespass, c.scopes = trespass, map[subscription]int{}
 }
@@ -74,6 +78,22 @@ func (c *Client) check(resource object.Resource, q object.Query) {
 	c.trespass(fmt.Errorf("%s read %s (%+v) outside its subscriptions", c.user.Name, resource, q))
 }
 
+func (c *Client) checkWatch(resource object.Resource, scope client.Scope) {
+	if c.trespass == nil {
+		return
+	}
+	action := auth.Action{User: c.user, Verb: "watch", Resource: resource, Key: object.Key{Namespace: scope.Namespace, Name: scope.Name}}
+	if scope.Node != "" {
+		action.FieldSelector = "spec.nodeName=" + scope.Node
+	}
+	if c.manager == "kube-controller-manager" { // its controllers share what it reads
+		action.User = auth.ControllerManager
+	}
+	if decision := c.rights.Authorize(context.Background(), action); !decision.Allowed {
+		c.trespass(action.Refusal(decision))
+	}
+}
+
 func (c *Client) count(sub subscription, change int) {
 	if c.trespass != nil {
 		c.mu.Lock()
@@ -86,6 +106,7 @@ func (c *Client) count(sub subscription, change int) {
 func (c *Client) Subscribe(resource object.Resource, scope client.Scope, subscriber client.Subscriber) (cancel func()) {
 	sub := subscription{resource, scope.Query()}
 	c.count(sub, +1)
+	c.checkWatch(resource, scope)
 	unsubscribe := c.api.View(resource).Subscribe(sub.query, func(change store.Change) {
 		subscriber.Changed(change.Old.Object(), change.New.Object())
 	})
@@ -108,6 +129,9 @@ func (c *Client) Write(ctx context.Context, writes ...client.Write) []client.Res
 			results[i].Err = apierrors.NewNotFound(w.Resource, w.Key.Name)
 			continue
 		}
+		if results[i].Err = c.authorize(ctx, kind, w); results[i].Err != nil {
+			continue
+		}
 		positions = append(positions, i)
 		requests = append(requests, api.Request{
 			Verb: api.Verb(w.Verb), Kind: kind, Key: w.Key, Subresource: w.Subresource,
@@ -119,6 +143,14 @@ func (c *Client) Write(ctx context.Context, writes ...client.Write) []client.Res
 		results[positions[n]] = client.Result{Object: result.Object, Err: result.Err}
 	}
 	return results
+}
+
+func (c *Client) authorize(ctx context.Context, kind *kinds.Kind, w client.Write) error {
+	action := auth.Action{User: c.user, Verb: string(w.Verb), Resource: w.Resource, Version: kind.Version, Subresource: w.Subresource, Key: w.Key}
+	if decision := c.rights.Authorize(ctx, action); !decision.Allowed {
+		return action.Refusal(decision)
+	}
+	return nil
 }
 
 // Barrier implements client.Client.

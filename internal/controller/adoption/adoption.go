@@ -96,7 +96,5 @@ func replaceReference(dependent, owner object.Object, with ...metav1.OwnerRefere
 	others := slices.DeleteFunc(slices.Clone(dependent.GetOwnerReferences()), func(ref metav1.OwnerReference) bool {
 		return ref.UID == owner.GetUID()
 	})
-	changed := object.Shallow(dependent)
-	changed.SetOwnerReferences(append(others, with...))
-	return loop.Write(client.Update(changed))
+	return loop.Write(client.PatchMetadata(dependent, "ownerReferences", append(others, with...)))
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -38,32 +39,46 @@ type Handler struct {
 // ServeHTTP answers /healthz, /pods and /ACTION/NAMESPACE/POD[/CONTAINER].
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	parts := append(strings.Split(strings.TrimPrefix(r.URL.Path, "/"), "/"), "", "", "")
-	action, container := parts[0], parts[3]
 	pods := client.List[*corev1.Pod](h.Cluster, client.Scope{Node: h.Node, Namespace: parts[1], Name: parts[2]}.Query())
+	if serve := nodeActions[parts[0]]; serve != nil {
+		serve(w, pods)
+		return
+	}
 	err := error(apierrors.NewNotFound(corev1.Resource("pods"), parts[2]))
-	switch {
-	case action == "healthz":
-		_, _ = w.Write([]byte("ok")) // a client that has gone cannot be told
-		return
-	case action == "pods":
-		list := &wire.List{Kind: corev1.SchemeGroupVersion.WithKind("PodList")}
-		for _, pod := range pods {
-			list.Items = append(list.Items, pod)
-		}
-		w.Header().Set("Content-Type", string(wire.JSON))
-		_ = wire.JSON.WriteList(w, list) // likewise
-		return
-	case len(pods) != 1 || parts[2] == "":
-	case action == "containerLogs":
-		err = h.logs(w, r, pods[0], container)
-	case action == "exec":
-		err = h.exec(w, r, pods[0], container)
-	case action == "portForward":
-		err = h.portForward(w, r, pods[0])
+	if serve := podActions[parts[0]]; serve != nil && len(pods) == 1 && parts[2] != "" {
+		err = serve(h, w, r, pods[0], parts[3])
 	}
 	if err != nil {
 		refuse(w, err)
 	}
+}
+
+var nodeActions = map[string]func(http.ResponseWriter, []*corev1.Pod){"healthz": health, "pods": listPods}
+
+var podActions = map[string]func(h *Handler, w http.ResponseWriter, r *http.Request, pod *corev1.Pod, container string) error{
+	"containerLogs": (*Handler).logs,
+	"exec":          (*Handler).exec,
+	"portForward": func(h *Handler, w http.ResponseWriter, r *http.Request, pod *corev1.Pod, _ string) error {
+		return h.portForward(w, r, pod)
+	},
+}
+
+// Actions lists the words that a path can start with.
+func Actions() []string {
+	return slices.AppendSeq(slices.Collect(maps.Keys(nodeActions)), maps.Keys(podActions))
+}
+
+func health(w http.ResponseWriter, _ []*corev1.Pod) {
+	_, _ = w.Write([]byte("ok")) // a client that has gone cannot be told
+}
+
+func listPods(w http.ResponseWriter, pods []*corev1.Pod) {
+	list := &wire.List{Kind: corev1.SchemeGroupVersion.WithKind("PodList")}
+	for _, pod := range pods {
+		list.Items = append(list.Items, pod)
+	}
+	w.Header().Set("Content-Type", string(wire.JSON))
+	_ = wire.JSON.WriteList(w, list) // a client that has gone cannot be told
 }
 
 func refuse(w http.ResponseWriter, err error) {

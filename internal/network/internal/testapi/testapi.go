@@ -46,7 +46,7 @@ func Start(t testing.TB) *API {
 // Run starts a component.
 func (a *API) Run(name string, component loop.Component) {
 	a.t.Helper()
-	a.cluster.Run(name, auth.Controller(name), name, component)
+	a.cluster.Run(name, auth.Server, name, component)
 	a.check(a.Clock.Settle())
 }
 
