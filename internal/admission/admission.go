@@ -14,6 +14,7 @@ import (
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/quota"
 )
 
 // Operation is what a request does, spelled as webhooks are told it.
@@ -56,6 +57,8 @@ type Cluster interface {
 	// Rely is Get, but lets the write commit only while the answer stands. If it changes
 	// first, the write is admitted again.
 	Rely(collection object.Resource, key object.Key) object.Object
+	// Charge lets the write commit only once its namespace's quotas have taken the bill.
+	Charge(ledger *quota.Ledger, bill *quota.Bill)
 	// Warn sends a warning to the writer.
 	Warn(text string)
 	// Annotate adds to the request's entry in the audit log.

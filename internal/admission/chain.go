@@ -1,6 +1,11 @@
 package admission
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+
+	"github.com/proa-project/proa/internal/quota"
+)
 
 // The names of the plugins that users set up through the API.
 const (
@@ -29,6 +34,10 @@ type named struct {
 
 // Chain returns the enabled plugins, in upstream's order.
 func Chain(o Options, configured Configured) ([]Plugin, error) {
+	security, err := loadPodSecurity(o.configFile)
+	if err != nil {
+		return nil, fmt.Errorf("--admission-control-config-file %s: %w", o.configFile, err)
+	}
 	builtin := []named{
 		{"", Plugin{Mutate: nameRequester, Validate: o.Guards.Escalation}},
 		{"NamespaceLifecycle", Plugin{Mutate: namespaceLifecycle}},
@@ -36,10 +45,11 @@ func Chain(o Options, configured Configured) ([]Plugin, error) {
 		{"ServiceAccount", Plugin{Mutate: applyServiceAccount, Validate: checkServiceAccount}},
 		{"NodeRestriction", Plugin{Mutate: o.Guards.NodeRestriction}},
 		{"TaintNodesByCondition", Plugin{Mutate: taintNewNode}},
+		{"PodSecurity", Plugin{Validate: security.validate}},
 		{"Priority", Plugin{Mutate: resolvePriority, Validate: keepOneDefaultPriority}},
 		{"DefaultTolerationSeconds", Plugin{Mutate: defaultTolerations(o.notReadySeconds, o.unreachableSeconds)}},
 		{"DefaultStorageClass", Plugin{Mutate: defaultStorageClass}},
-		{"StorageObjectInUseProtection", Plugin{}},
+		{"StorageObjectInUseProtection", Plugin{Mutate: protectStorage}},
 		{"PersistentVolumeClaimResize", Plugin{Validate: checkClaimResize}},
 		{"RuntimeClass", Plugin{Mutate: applyRuntimeClass, Validate: checkOverhead}},
 		{"CertificateApproval", Plugin{Validate: checkApprover}},
@@ -50,7 +60,7 @@ func Chain(o Options, configured Configured) ([]Plugin, error) {
 		{"", Plugin{Validate: warnOfGaps}},
 		{"", Plugin{Validate: warnOfIdleness}},
 	}
-	known := []string{MutatingPolicies, MutatingWebhooks, ValidatingPolicies, ValidatingWebhooks}
+	known := []string{MutatingPolicies, MutatingWebhooks, ValidatingPolicies, ValidatingWebhooks, "ResourceQuota"}
 	var chain []Plugin
 	for _, each := range builtin {
 		if each.name != "" {
@@ -64,5 +74,8 @@ func Chain(o Options, configured Configured) ([]Plugin, error) {
 		return nil, err
 	}
 	chain = append(chain, configured(slices.Clip(chain), o.enabled))
+	if o.enabled("ResourceQuota") {
+		chain = append(chain, Plugin{Validate: billQuotas(quota.NewLedger())})
+	}
 	return chain, nil
 }

@@ -25,6 +25,9 @@ func (w *attempt) Get(resource object.Resource, key object.Key) object.Object {
 
 // List implements admission.Cluster.
 func (w *attempt) List(resource object.Resource, q object.Query) []object.Object {
+	if w.api.store.Table(resource).Len() == 0 { // so that what is unused costs no allocation
+		return nil
+	}
 	return w.api.reader.List(resource, q)
 }
 

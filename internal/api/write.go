@@ -15,6 +15,7 @@ import (
 	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/ownership"
+	"github.com/proa-project/proa/internal/quota"
 	"github.com/proa-project/proa/internal/store"
 )
 
@@ -97,27 +98,38 @@ const maxWritesApart = 64
 func (a *API) try(ctx context.Context, attempts []*attempt) (lost, leaving []*attempt) {
 	commits := make([]store.Commit, 0, len(attempts))
 	committing := attempts[:0]
+	var owing []*billed
 	for _, w := range attempts {
 		switch err := w.prepare(); {
 		case errors.Is(err, errMustLeave):
 			leaving = append(leaving, w)
+		case w.bill != nil:
+			owing = append(owing, &billed{w, err})
 		case err == nil && w.commit != nil && !w.DryRun:
-			w.commit.Requires = w.relied
-			commits, committing = append(commits, *w.commit), append(committing, w)
+			commits, committing = append(commits, w.guarded()), append(committing, w)
 		case w.conclude(err):
 			lost = append(lost, w)
 		}
 	}
 	for i, outcome := range a.store.Commit(ctx, commits...) {
-		w := committing[i]
-		if outcome.Object != nil {
-			w.result.Object, outcome.Err = shown(ctx, w.Kind, outcome.Object)
-		}
-		if w.conclude(outcome.Err) {
+		if w := committing[i]; w.conclude(w.committed(outcome)) {
 			lost = append(lost, w)
 		}
 	}
-	return lost, leaving
+	return append(lost, a.commitBilled(ctx, owing)...), leaving
+}
+
+// guarded returns the commit, which holds only while all that the attempt relied on does.
+func (w *attempt) guarded() store.Commit {
+	w.commit.Requires = w.relied
+	return *w.commit
+}
+
+func (w *attempt) committed(outcome store.Result) error {
+	if outcome.Object != nil {
+		w.result.Object, outcome.Err = shown(w.ctx, w.Kind, outcome.Object)
+	}
+	return outcome.Err
 }
 
 // attempt is one pass of a request through the funnel, against one state of the store.
@@ -137,10 +149,13 @@ type attempt struct {
 	// claims are those to give back afterwards, unless the stored object holds them.
 	claims     []claim
 	lostClaims int
+	// bill stays nil unless a quota counts the write.
+	bill   *quota.Bill
+	ledger *quota.Ledger
 }
 
 func (w *attempt) prepare() error {
-	*w.result, w.commit, w.relied, w.claims = Result{}, nil, w.requires, nil
+	*w.result, w.commit, w.relied, w.claims, w.bill = Result{}, nil, w.requires, nil, nil
 	if err := w.ctx.Err(); err != nil {
 		return apierrors.NewTimeoutError(fmt.Sprintf("request did not complete: %v", err), 0)
 	}

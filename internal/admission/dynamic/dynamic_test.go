@@ -40,7 +40,7 @@ func BenchmarkAWriteThatMatchesNothing(b *testing.B) {
 			request := &admission.Request{
 				Operation: admission.Create, Kind: kinds.ConfigMap, Resource: kinds.ConfigMap.Resource(), Object: &corev1.ConfigMap{}, Cluster: cluster,
 			}
-			r, ctx := &registry{}, b.Context()
+			r, ctx := &chained{registry: &registry{}, mutating: switches{true, true}, validating: switches{true, true}}, b.Context()
 			b.ReportAllocs()
 			for b.Loop() {
 				if r.mutate(ctx, request) != nil || r.validate(ctx, request) != nil {
