@@ -26,12 +26,6 @@ func (s *server) asUser(name string, groups ...string) *server {
 	return s.as(must(s.authority.IssueClient(name, groups...)))
 }
 
-// post sends YAML.
-func (s *server) post(code int, text, path, body string) {
-	s.t.Helper()
-	s.expect(code, text, http.MethodPost, path, body, "Content-Type", "application/yaml")
-}
-
 func (s *server) fetch(code int, text, path string, headers ...string) {
 	s.t.Helper()
 	s.expect(code, text, http.MethodGet, path, "", headers...)
