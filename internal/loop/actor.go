@@ -12,18 +12,24 @@ const decisionsPerTurn = 16
 // actor runs one component's code, one piece at a time. It has a goroutine only while
 // there is something to do.
 type actor struct {
-	loop      *Loop
-	name      string
-	client    client.Client
-	component Component
+	loop *Loop
+	name string
 
 	// These belong to whichever task is taking the actor's turn.
+	life
+	next    *life // from the next start on
+	stopped bool
 	env     *Env
 	outside int // writes and effects under way
 
 	mu    sync.Mutex
 	inbox []func()
 	awake bool
+}
+
+type life struct {
+	client    client.Client
+	component Component
 }
 
 // post runs fn in the actor's next turn. It may be called from any goroutine.
@@ -58,6 +64,12 @@ func (a *actor) turn() {
 }
 
 func (a *actor) start() {
+	if a.stopped {
+		return
+	}
+	if a.next != nil {
+		a.life, a.next = *a.next, nil
+	}
 	a.env = newEnv(a)
 	a.component(a.env)
 	a.env.starting = false
@@ -65,11 +77,10 @@ func (a *actor) start() {
 
 // restart lets the old life's writes and effects end first, as a crash would.
 func (a *actor) restart() {
-	if a.env == nil {
-		return
+	if a.env != nil {
+		a.env.stop()
+		a.env = nil
 	}
-	a.env.stop()
-	a.env = nil
 	if a.outside == 0 {
 		a.start()
 	}

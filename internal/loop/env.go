@@ -57,8 +57,12 @@ func (e *Env) Post(fn func()) {
 
 // after runs fn as part of the component once d has passed, unless stop is called first.
 func (e *Env) after(d time.Duration, fn func()) (stop func()) {
+	return e.afterOn(e.actor.loop.driver.AfterFunc, d, fn)
+}
+
+func (e *Env) afterOn(timer func(time.Duration, func()) func(), d time.Duration, fn func()) (stop func()) {
 	stopped := false
-	stopTimer := e.actor.loop.AfterFunc(d, func() {
+	stopTimer := timer(d, func() {
 		e.Post(func() {
 			if !stopped {
 				stop()

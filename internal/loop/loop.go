@@ -10,7 +10,6 @@ import (
 	"encoding/binary"
 	"log/slog"
 	mathrand "math/rand/v2"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,6 +27,8 @@ type Clock interface {
 // driver is what differs between the real and the virtual clock.
 type driver interface {
 	Clock
+	// afterRoutine is AfterFunc for a plan that is Routine.
+	afterRoutine(d time.Duration, fn func()) (stop func())
 	// spawn runs task soon, and not within the caller.
 	spawn(task func())
 	// halt returns once no task runs or will run.
@@ -47,6 +48,7 @@ type Loop struct {
 	mu     sync.Mutex
 	random *mathrand.Rand
 	actors []*actor
+	named  map[string]*actor
 }
 
 // NewReal returns a loop on the wall clock, seeded by the operating system.
@@ -57,7 +59,7 @@ func NewReal(log *slog.Logger) *Loop {
 }
 
 func newLoop(d driver, seed [32]byte, log *slog.Logger) *Loop {
-	l := &Loop{driver: d, log: log, random: mathrand.New(mathrand.NewChaCha8(seed))}
+	l := &Loop{driver: d, log: log, named: map[string]*actor{}, random: mathrand.New(mathrand.NewChaCha8(seed))}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	return l
 }
@@ -85,24 +87,58 @@ func (l *Loop) Uint64() uint64 {
 // env, except effects, then runs one at a time, and needs no locks.
 type Component func(env *Env)
 
-// Run starts a component. Its name is for logs and for Restart.
+// Run starts a component. Its name is for logs, and for stopping and starting it. It takes
+// the place of any that has the name already.
 func (l *Loop) Run(name string, c client.Client, component Component) {
-	a := &actor{loop: l, name: name, client: c, component: component}
 	l.mu.Lock()
-	l.actors = append(l.actors, a)
+	a := l.named[name]
+	if a == nil {
+		a = &actor{loop: l, name: name}
+		l.named[name], l.actors = a, append(l.actors, a)
+	}
 	l.mu.Unlock()
-	a.post(a.start)
+	a.post(func() {
+		a.next, a.stopped = &life{c, component}, false
+		a.restart()
+	})
 }
 
 // Restart makes the named component lose its memory and start again, as after a crash. It
 // reports whether there is one.
-func (l *Loop) Restart(name string) bool {
-	actors := l.running()
-	i := slices.IndexFunc(actors, func(a *actor) bool { return a.name == name })
-	if i >= 0 {
-		actors[i].post(actors[i].restart)
+func (l *Loop) Restart(name string) bool { return l.tell(name, (*actor).restart) }
+
+// Stop ends the named component as a crash would, until Resume. It reports whether there is one.
+func (l *Loop) Stop(name string) bool {
+	return l.tell(name, func(a *actor) {
+		a.stopped = true
+		a.restart()
+	})
+}
+
+// Resume starts a stopped component afresh. It reports whether there is one of that name.
+func (l *Loop) Resume(name string) bool {
+	return l.tell(name, func(a *actor) {
+		if a.stopped {
+			a.stopped = false
+			a.restart()
+		}
+	})
+}
+
+func (l *Loop) tell(name string, order func(*actor)) bool {
+	l.mu.Lock()
+	a := l.named[name]
+	l.mu.Unlock()
+	if a != nil {
+		a.post(func() { order(a) })
 	}
-	return i >= 0
+	return a != nil
+}
+
+// Jumps reports whether the clock is virtual, so that Routine wake-ups come late.
+func (l *Loop) Jumps() bool {
+	_, virtual := l.driver.(*virtualDriver)
+	return virtual
 }
 
 func (l *Loop) running() []*actor {

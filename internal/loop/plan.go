@@ -16,6 +16,9 @@ type Plan struct {
 	// WakeAt, if set, is when to decide again even if nothing changes. Each plan replaces
 	// the wake-up of the one before.
 	WakeAt time.Time
+	// Routine marks a wake-up for a heartbeat that nobody awaits. The virtual clock does not
+	// stop for it, and so it comes at most once in an advance, at the end.
+	Routine bool
 }
 
 // Stage holds steps that go together and fail one by one. Its creates start slowly, in

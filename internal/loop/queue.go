@@ -70,11 +70,11 @@ func (q *Queue[K]) decideNext() bool {
 	state.wanted, state.busy = false, true
 	q.inFlight++
 	plan := q.decide(key)
-	q.env.perform(plan.Stages, func(err error) { q.finish(key, state, plan.WakeAt, err) })
+	q.env.perform(plan.Stages, func(err error) { q.finish(key, state, plan.WakeAt, plan.Routine && err == nil, err) })
 	return true
 }
 
-func (q *Queue[K]) finish(key K, state *keyState, wakeAt time.Time, err error) {
+func (q *Queue[K]) finish(key K, state *keyState, wakeAt time.Time, routine bool, err error) {
 	q.inFlight--
 	state.busy = false
 	if err == nil {
@@ -88,6 +88,8 @@ func (q *Queue[K]) finish(key K, state *keyState, wakeAt time.Time, err error) {
 	switch {
 	case state.wanted:
 		q.ready = append(q.ready, key)
+	case !wakeAt.IsZero() && routine:
+		state.stopTimer = q.env.afterOn(q.env.actor.loop.driver.afterRoutine, wakeAt.Sub(q.env.Now()), func() { q.Add(key) })
 	case !wakeAt.IsZero():
 		state.stopTimer = q.env.after(wakeAt.Sub(q.env.Now()), func() { q.Add(key) })
 	default:

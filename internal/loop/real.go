@@ -23,6 +23,10 @@ func (r *realDriver) AfterFunc(d time.Duration, fn func()) (stop func()) {
 	return func() { timer.Stop() }
 }
 
+func (r *realDriver) afterRoutine(d time.Duration, fn func()) (stop func()) {
+	return r.AfterFunc(d, fn)
+}
+
 func (r *realDriver) spawn(task func()) {
 	if r.admit() {
 		go func() {
