@@ -95,8 +95,9 @@ type Cluster struct {
 	Config
 	API *api.API
 
-	server  *server.Server
-	auditor *audit.Auditor
+	server    *server.Server
+	auditor   *audit.Auditor
+	encrypted *encryption.Backend
 	// nodes maps a node's name to its agent's http.Handler.
 	nodes sync.Map
 }
@@ -122,12 +123,11 @@ func (c *Cluster) open(ctx context.Context) (err error) {
 			return errors.Join(err, c.Backend.Close())
 		}
 	}
-	backend, err := encryption.Wrap(ctx, c.Backend, c.Settings.Encryption, c.Log)
-	if err != nil {
+	if c.encrypted, err = encryption.Wrap(ctx, c.Backend, c.Settings.Encryption, c.Log); err != nil {
 		return err
 	}
 	c.API, err = api.Open(ctx, api.Config{
-		Backend: backend, Now: c.Loop.Now, Random: c.Loop, ServiceRange: ServiceRange,
+		Backend: c.encrypted, Now: c.Loop.Now, Random: c.Loop, ServiceRange: ServiceRange,
 		Simulated: []netip.Prefix{simNodeRange, simPodRange}, Settings: c.Settings,
 		Authentication: authn.Config{Authority: c.Authority, FrontProxy: c.FrontProxy, TokenKey: c.TokenKey, Log: c.Log},
 	})
@@ -135,7 +135,7 @@ func (c *Cluster) open(ctx context.Context) (err error) {
 }
 
 func (c *Cluster) start() (err error) {
-	if c.auditor, err = audit.Open(c.Settings.Audit, c.Log); err != nil {
+	if c.auditor, err = audit.Open(c.Settings.Audit, c.encrypted.Protects, c.Log); err != nil {
 		return err
 	}
 	aggregator := aggregate.New(c.API.Dialer, c.FrontProxy)

@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 	strictjson "sigs.k8s.io/json"
+
+	"github.com/proa-project/proa/internal/overload"
 )
 
 // quotedBytes is how much of a refusal goes into the error.
@@ -42,6 +44,7 @@ func (d *Dialer) Ask(ctx context.Context, hook Webhook, question, answer any) er
 	if err != nil {
 		return err
 	}
+	overload.StepAside(ctx)
 	ctx, cancel := context.WithTimeout(ctx, hook.Timeout) //nolint:forbidigo // a call that leaves the process takes wall time
 	defer cancel()
 	request, err := hook.request(ctx, body)

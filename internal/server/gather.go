@@ -5,6 +5,8 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+
+	"github.com/proa-project/proa/internal/overload"
 )
 
 // maxGathered is how much may wait before a writer has to.
@@ -31,6 +33,7 @@ type gatheringConn struct {
 	net.Conn
 	// gathers is set for HTTP/2 alone, where closing the connection ends no response.
 	gathers atomic.Bool
+	counted *overload.Connection
 
 	mu      sync.Mutex
 	room    sync.Cond

@@ -39,7 +39,7 @@ type outcomeSeries struct {
 	duration prometheus.Observer
 }
 
-func newMetrics(a *api.API) *metrics {
+func newMetrics(s *Server) *metrics {
 	labels := []string{"verb", "group", "version", "resource", "subresource", "scope", "component", "dry_run", "code"}
 	m := &metrics{
 		requests: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "apiserver_request_total", Help: "Requests that have been answered."}, labels),
@@ -56,7 +56,7 @@ func newMetrics(a *api.API) *metrics {
 			ConstLabels: prometheus.Labels{"major": info.Major, "minor": info.Minor, "git_version": info.GitVersion, "go_version": info.GoVersion, "platform": info.Platform},
 		})
 		build.Set(1)
-		registry.MustRegister(m.requests, m.durations, m.longRunning, build, objectCounts{a},
+		registry.MustRegister(m.requests, m.durations, m.longRunning, build, objectCounts{s.API}, loadAndAudit{s},
 			collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 		return registry
 	})

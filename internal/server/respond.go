@@ -29,6 +29,7 @@ var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // send writes obj as it is, in the negotiated format.
 func (c *call) send(code int, obj runtime.Object) error {
+	c.audit.ResponseObject(obj)
 	format := cmp.Or(c.as.format, wire.JSON)
 	buf := buffers.Get().(*[]byte)
 	defer buffers.Put(buf)
@@ -65,6 +66,9 @@ func (c *call) present(obj object.Object, withColumns bool) (runtime.Object, err
 }
 
 func (c *call) sendPage(page *api.Page) error {
+	if len(page.Items) >= longPage {
+		defer c.takeTurn()()
+	}
 	if c.as.form == asTable {
 		table, err := c.table(page)
 		if err != nil {
@@ -85,6 +89,7 @@ func (c *call) sendPage(page *api.Page) error {
 			list.Items[i] = metadataOf(obj)
 		}
 	}
+	c.audit.ResponseList(*list)
 	out := c.answer(http.StatusOK, string(c.as.format))
 	if err := c.as.format.WriteList(out, list); err != nil {
 		panic(http.ErrAbortHandler) // half a list must not pass for a whole one

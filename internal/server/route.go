@@ -11,7 +11,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	registrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 
+	"github.com/proa-project/proa/internal/audit"
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/kinds"
 )
@@ -32,9 +35,15 @@ type call struct {
 	// overlong is set if the path goes on past a subresource.
 	overlong bool
 	kind     *kinds.Kind
+	// claimant is set if an aggregated server answers.
+	claimant *registrationv1.APIService
 	as       representation
 	// code is the status that was sent.
 	code int
+
+	hold hold
+	// audit is nil unless the request is recorded.
+	audit *audit.Entry
 }
 
 var errNoRoute = &apierrors.StatusError{ErrStatus: metav1.Status{
@@ -103,8 +112,15 @@ func (c *call) flag(name string) bool {
 	return set
 }
 
+// locate finds what would answer. Nothing may be said of it before authorization.
+func (c *call) locate() {
+	c.claimant = c.Aggregator.Claimant(schema.GroupVersion{Group: c.Resource.Group, Version: c.Version})
+	if c.claimant == nil && c.Resource.Resource != "" {
+		c.kind = c.API.Catalog().At(c.Resource.WithVersion(c.Version))
+	}
+}
+
 func (c *call) serveResource() error {
-	c.kind = c.API.Catalog().At(c.Resource.WithVersion(c.Version))
 	if c.kind == nil || c.overlong {
 		return errNoRoute
 	}

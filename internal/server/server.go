@@ -4,12 +4,12 @@ package server
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -17,8 +17,6 @@ import (
 
 	"github.com/proa-project/proa/internal/audit"
 	"github.com/proa-project/proa/internal/overload"
-
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/proa-project/proa/internal/aggregate"
 
@@ -54,6 +52,11 @@ type Server struct {
 	described atomic.Pointer[description]
 	openAPI   openapi.Library
 
+	pools       overload.Pools
+	connections overload.Connections
+	// turns has room for as many long lists as may be encoded at once.
+	turns chan struct{}
+
 	stop context.CancelFunc
 	// requests is held for reading by each request, so that Close can wait for them all.
 	requests sync.RWMutex
@@ -68,23 +71,21 @@ func New(config Config) (*Server, error) {
 		return nil, err
 	}
 	base, stop := context.WithCancel(context.Background())
-	s := &Server{Config: config, stop: stop, metrics: newMetrics(config.API)}
+	s := &Server{Config: config, stop: stop, pools: overload.NewPools(config.Overload), turns: make(chan struct{}, runtime.GOMAXPROCS(0))}
+	s.metrics = newMetrics(s)
 	s.http = &http.Server{
-		Handler:           http.HandlerFunc(s.serve),
-		TLSConfig:         secured,
-		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: 1000},
+		Handler:   http.HandlerFunc(s.serve),
+		TLSConfig: secured,
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams: maxStreams, MaxReceiveBufferPerStream: streamWindow, MaxReceiveBufferPerConnection: maxStreams * streamWindow,
+		},
+		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       90 * time.Second,
 		ErrorLog:          slog.NewLogLogger(config.Log.Handler(), slog.LevelDebug),
 		BaseContext:       func(net.Listener) context.Context { return base },
-		ConnState: func(c net.Conn, state http.ConnState) {
-			if secured := c.(*tls.Conn); state == http.StateActive {
-				if raw := secured.NetConn().(*gatheringConn); !raw.gathers.Load() && secured.ConnectionState().NegotiatedProtocol == "h2" {
-					raw.gathers.Store(true)
-				}
-			}
-		},
-		ConnContext: withIdentity,
+		ConnState:         connectionChanged,
+		ConnContext:       s.connected,
 	}
 	return s, nil
 }
@@ -114,14 +115,18 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	defer s.requests.RUnlock()
 	c, began := &call{Server: s, w: w, r: r, ctx: r.Context(), code: http.StatusOK}, time.Now()
 	defer func() {
+		c.hold.leave()
 		switch failure := recover(); failure {
 		case nil:
+			c.endAudit()
 			s.metrics.observe(c.outcome(), time.Since(began))
 		case http.ErrAbortHandler:
+			c.endAudit()
 			panic(failure)
 		default:
 			s.Log.Error("a request met a bug in Proa", "method", r.Method, "path", r.URL.Path, "panic", failure, "stack", string(debug.Stack()))
 			c.fail(fmt.Errorf("this request met a bug in Proa: %v", failure))
+			c.audit.Panicked(http.StatusInternalServerError)
 		}
 	}()
 	if err := c.handle(); err != nil {
@@ -134,21 +139,40 @@ func (c *call) handle() error {
 		return apierrors.NewServiceUnavailable("the server is shutting down")
 	}
 	c.parse()
-	var err error
-	if c.User, err = c.authenticate(); err != nil {
+	c.locate()
+	if err := c.guard(); err != nil {
 		return err
 	}
-	if err := c.impersonate(); err != nil {
-		return err
-	}
-	if err := c.authorize(); err != nil {
-		return err
-	}
-	if claimant := c.Aggregator.Claimant(schema.GroupVersion{Group: c.Resource.Group, Version: c.Version}); claimant != nil {
-		return c.proxyToAggregated(claimant)
+	if c.claimant != nil {
+		return c.proxyToAggregated(c.claimant)
 	}
 	if c.Resource.Resource != "" {
 		return c.serveResource()
 	}
 	return c.serveDocument()
+}
+
+// guard takes the request through all that stands before its meaning. A seat comes before
+// authorization, so that a flood of forbidden requests is bounded like any other.
+func (c *call) guard() (err error) {
+	c.User, err = c.authenticate()
+	c.countConnection()
+	if c.beginAudit(); err != nil {
+		return err
+	}
+	if c.audit.Received() != nil {
+		return errors.New("failed to store audit event")
+	}
+	if err := c.impersonate(); err != nil {
+		return err
+	}
+	if c.impersonator != nil {
+		c.audit.Impersonated(c.User)
+	}
+	if err := c.enter(); err != nil {
+		return err
+	}
+	err = c.authorize()
+	c.audit.Decided(c.decision)
+	return err
 }

@@ -37,7 +37,7 @@ func (c *call) watch() error {
 	if c.Key.Name != "" {
 		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", c.Key.Name).String()
 	}
-	watcher, err := c.API.Watch(c.r.Context(), c.kind, c.Key.Namespace, options)
+	watcher, err := c.API.Watch(c.ctx, c.kind, c.Key.Namespace, options)
 	if err != nil && !apierrors.IsResourceExpired(err) {
 		return err
 	}
@@ -75,6 +75,9 @@ func (s *eventStream) follow(watcher *api.Watcher, duration time.Duration, bookm
 	defer end.Stop()
 	defer ticks.Stop()
 	for open := s.control.Flush() == nil; open; {
+		if len(watcher.Ready) == 0 {
+			s.hold.standUp()
+		}
 		due := false
 		select {
 		case <-s.r.Context().Done():
@@ -85,10 +88,11 @@ func (s *eventStream) follow(watcher *api.Watcher, duration time.Duration, bookm
 			due = true
 		case <-watcher.Ready:
 		}
-		events, err := watcher.Take(s.r.Context(), due && bookmarks)
+		events, err := watcher.Take(s.ctx, due && bookmarks)
 		if open = s.write(events) && err == nil && open; err != nil && !errors.Is(err, io.EOF) {
 			s.fail(err)
 		}
+		s.hold.standUp()
 	}
 }
 

@@ -50,6 +50,7 @@ func (c *call) write() error {
 	}
 	result := c.API.Write(c.ctx, request)[0]
 	c.warn(result.Warnings)
+	c.audit.Admitted(result.Annotations)
 	switch {
 	case result.Err != nil:
 		return result.Err
@@ -83,7 +84,7 @@ func (c *call) deleteCollection() error {
 		requests[i].Key = object.KeyOf(obj)
 	}
 	for _, result := range c.API.Write(c.ctx, requests...) {
-		if result.Err != nil && !apierrors.IsNotFound(result.Err) {
+		if c.audit.Admitted(result.Annotations); result.Err != nil && !apierrors.IsNotFound(result.Err) {
 			return result.Err
 		}
 	}
@@ -117,6 +118,9 @@ func (c *call) request() (api.Request, error) {
 func (c *call) body() ([]byte, error) {
 	if c.r.ContentLength > api.MaxRequestBytes {
 		return nil, errTooLarge
+	}
+	if err := c.makeRoomForBody(); err != nil {
+		return nil, err
 	}
 	body := bytes.NewBuffer(make([]byte, 0, max(c.r.ContentLength, 0)+bytes.MinRead))
 	_, err := body.ReadFrom(http.MaxBytesReader(c.w, c.r.Body, api.MaxRequestBytes))
@@ -158,6 +162,9 @@ func (c *call) readDelete(request *api.Request, body []byte) error {
 	// A dry run asked for in either place must never delete.
 	request.Delete.DryRun = append(request.Delete.DryRun, c.query["dryRun"]...)
 	request.DryRun = len(request.Delete.DryRun) > 0
+	if len(body) > 0 {
+		c.audit.RequestDelete(request.Delete)
+	}
 	return invalidOptions("DeleteOptions", validation.ValidateDeleteOptions(&request.Delete))
 }
 
@@ -171,6 +178,7 @@ func (c *call) readPatch(request *api.Request, body []byte) error {
 		return unsupportedBody(strings.Join(accepted, ", "))
 	}
 	request.Patch, request.PatchType, request.Force = body, types.PatchType(mediaType), c.flag("force")
+	c.audit.RequestPatch(body, request.PatchType)
 	options := metav1.PatchOptions{DryRun: c.query["dryRun"], FieldManager: request.Manager, FieldValidation: request.FieldValidation}
 	if c.query.Has("force") {
 		options.Force = &request.Force
@@ -218,6 +226,7 @@ func (c *call) readObject(request *api.Request, body []byte) error {
 		return apierrors.NewBadRequest(fmt.Sprintf("%s in version %q cannot be handled as a %s: %v", sent.Kind, sent.Version, wanted.Kind, err))
 	}
 	c.warn(warnings)
+	c.audit.RequestObject(obj, wanted)
 	request.Object = obj
 	return nil
 }

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"errors"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 // ErrConflict means that a key was not at the revision that a commit required.
@@ -31,6 +33,21 @@ type Mirror interface {
 	Apply(entry Entry) error
 	// Revision returns the revision of a key, or 0 if there is no such key.
 	Revision(key string) int64
+	// Resource returns the resource that a key belongs to, or the zero value if there is none.
+	Resource(key string) object.Resource
+}
+
+// Rewriter is a Backend whose way of storing a value can change.
+type Rewriter interface {
+	// Outdated reports whether a key is stored otherwise than it would be now, so that even
+	// a commit which changes nothing must write it.
+	Outdated(ctx context.Context, key string) bool
+}
+
+// Scrubber is a Backend or a Journal in whose free space old values linger.
+type Scrubber interface {
+	// Scrub overwrites what is left of values that have been replaced or deleted.
+	Scrub() error
 }
 
 // Entry is the state of one key. A nil Value means that it was deleted.

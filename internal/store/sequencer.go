@@ -128,4 +128,12 @@ func (s *sequencer) flush(batch []*submission) {
 // Barrier has nothing to wait for: Commit never returns with its outcome still open.
 func (s *sequencer) Barrier(context.Context) error { return nil }
 
+// Scrub implements Scrubber.
+func (s *sequencer) Scrub() error {
+	if scrubber, is := s.journal.(Scrubber); is {
+		return scrubber.Scrub()
+	}
+	return nil
+}
+
 func (s *sequencer) Close() error { return s.journal.Close() }

@@ -86,7 +86,7 @@ type Result struct {
 }
 
 // Commit tries each commit by itself, sharing one sync. One that changes nothing succeeds
-// and keeps its revision.
+// and keeps its revision, unless the backend would now store the object differently.
 func (s *Store) Commit(ctx context.Context, commits ...Commit) []Result {
 	results := make([]Result, len(commits))
 	txns := make([]Txn, 0, len(commits))
@@ -98,7 +98,7 @@ func (s *Store) Commit(ctx context.Context, commits ...Commit) []Result {
 			txn.Guards = append(txn.Guards, Guard{s.collections.of(required.Resource).path(required.Key), revisionOf(required.Record)})
 		}
 		if commit.Object != nil {
-			if old := commit.Replaces.Object(); c.settle(commit.Object, old) {
+			if old := commit.Replaces.Object(); c.settle(commit.Object, old) && !s.outdated(ctx, txn.Key) {
 				results[i].Object = old
 				continue
 			}
@@ -119,6 +119,11 @@ func (s *Store) Commit(ctx context.Context, commits ...Commit) []Result {
 		}
 	}
 	return results
+}
+
+func (s *Store) outdated(ctx context.Context, path string) bool {
+	rewriter, is := s.backend.(Rewriter)
+	return is && rewriter.Outdated(ctx, path)
 }
 
 func revisionOf(record *Record) int64 {
@@ -146,6 +151,13 @@ func (m mirror) Revision(path string) int64 {
 		return 0
 	}
 	return revisionOf(c.table.Get(key))
+}
+
+func (m mirror) Resource(path string) object.Resource {
+	if c, _ := m.collections.locate(path); c != nil {
+		return c.Resource
+	}
+	return object.Resource{}
 }
 
 func (m mirror) Apply(entry Entry) error {

@@ -112,6 +112,9 @@ type write struct {
 
 	views  []*view
 	warned []string
+	// published and failures are what policies have told the audit log so far.
+	published map[string][]string
+	failures  []validationFailure
 }
 
 func (w *write) warn(texts ...string) {

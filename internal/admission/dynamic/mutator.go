@@ -47,8 +47,8 @@ func (m *mutator) round(in phase) error {
 	if err := m.applyPolicies(in.policies); err != nil {
 		return err
 	}
-	for _, hook := range in.webhooks {
-		if err := m.applyWebhook(hook); err != nil {
+	for i, hook := range in.webhooks {
+		if err := m.applyWebhook(hook, position{"mutation", m.secondRound, i}); err != nil {
 			return err
 		}
 	}
@@ -98,7 +98,7 @@ type unwarned struct{ admission.Cluster }
 
 func (unwarned) Warn(string) {}
 
-func (m *mutator) applyWebhook(hook *webhook) error {
+func (m *mutator) applyWebhook(hook *webhook, at position) error {
 	who := invoked{hook: hook}
 	if !m.due(who) {
 		return nil
@@ -108,9 +108,10 @@ func (m *mutator) applyWebhook(hook *webhook) error {
 		return err
 	}
 	defer m.done(who, *hook.ReinvocationPolicy)
+	defer func(before int) { m.auditMutation(hook, at, m.changes > before) }(m.changes)
 	answer, err := hook.call(v, checkMutatingAnswer)
 	if err != nil {
-		return hook.failed(&m.write, err)
+		return hook.failed(&m.write, at, err)
 	}
 	if err := hook.verdict(&m.write, answer); err != nil || len(answer.Patch) == 0 {
 		return err
@@ -118,7 +119,7 @@ func (m *mutator) applyWebhook(hook *webhook) error {
 	patch, err := jsonpatch.DecodePatch(answer.Patch)
 	switch {
 	case err != nil:
-		return hook.failed(&m.write, fmt.Errorf("received undecodable patch in webhook response: %w", err))
+		return hook.failed(&m.write, at, fmt.Errorf("received undecodable patch in webhook response: %w", err))
 	case len(patch) == 0:
 		return nil
 	case v.object == nil:

@@ -29,7 +29,7 @@ type policy struct {
 type programs struct {
 	*expression.Compiler
 	validations []validation
-	auditValues []*expression.Program
+	auditValues []auditValue
 	mutations   []mutation
 }
 

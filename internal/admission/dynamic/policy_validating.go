@@ -49,7 +49,7 @@ func compileValidations(spec *admissionv1.ValidatingAdmissionPolicySpec) *progra
 		c.validations = append(c.validations, compiled)
 	}
 	for _, annotation := range spec.AuditAnnotations {
-		c.auditValues = append(c.auditValues, c.AuditValue(annotation.ValueExpression))
+		c.auditValues = append(c.auditValues, auditValue{annotation.Key, c.AuditValue(annotation.ValueExpression)})
 	}
 	return c
 }
@@ -66,6 +66,8 @@ type objection struct {
 	reason  metav1.StatusReason
 	// binds is set if it denies the write whatever the binding's actions are.
 	binds bool
+	// index is that of the validation which failed.
+	index int
 }
 
 // enforce evaluates every validating policy, so that all warnings are given, and returns the first denial.
@@ -85,6 +87,7 @@ func (w *write) enforce(policies []boundPolicy) error {
 			who += fmt.Sprintf(" with binding '%s'", inv.binding.name)
 		}
 		for _, o := range objections {
+			w.auditFailure(inv, o)
 			if o.binds || slices.Contains(inv.binding.actions, admissionv1.Deny) {
 				denial = cmp.Or(denial, w.denial(who+" denied request: "+o.message, o.reason))
 			} else if slices.Contains(inv.binding.actions, admissionv1.Warn) {
@@ -96,9 +99,10 @@ func (w *write) enforce(policies []boundPolicy) error {
 }
 
 func (w *write) evaluate(inv invocation) (objections []objection, err error) {
+	index := 0
 	fail := func(err error, binds bool) {
 		if err != nil && !inv.failsOpen {
-			objections = append(objections, objection{err.Error(), metav1.StatusReasonInvalid, binds})
+			objections = append(objections, objection{err.Error(), metav1.StatusReasonInvalid, binds, index})
 		}
 	}
 	if fail(inv.broken, true); len(objections) > 0 {
@@ -114,7 +118,8 @@ func (w *write) evaluate(inv invocation) (objections []objection, err error) {
 	}
 	compiled := inv.compiled()
 	run := compiled.Start(w.ctx, expression.PolicyBudget, v.inputs(inv.params))
-	for _, check := range compiled.validations {
+	for i, check := range compiled.validations {
+		index = i
 		switch value, err := run.Eval(check.condition); {
 		case errors.Is(err, expression.ErrOutOfBudget):
 			objections = nil
@@ -123,14 +128,15 @@ func (w *write) evaluate(inv invocation) (objections []objection, err error) {
 		case err != nil:
 			fail(err, false)
 		case value != types.True:
-			objections = append(objections, objection{message: check.explain(run), reason: check.reason})
+			objections = append(objections, objection{message: check.explain(run), reason: check.reason, index: i})
 		}
 	}
-	// There is no audit log to take the values, but an error in one refuses the write.
 	run = compiled.Start(w.ctx, expression.PolicyBudget, v.inputs(inv.params))
-	for _, program := range compiled.auditValues {
-		_, err := run.Eval(program)
+	for _, annotation := range compiled.auditValues {
+		value, err := run.Eval(annotation.program)
 		fail(err, true)
+		text, _ := value.(types.String)
+		w.publish(inv.name+"/"+annotation.key, string(text))
 	}
 	return objections, nil
 }

@@ -44,12 +44,12 @@ func (r *registry) current(cluster admission.Cluster) *snapshot {
 	}
 	next := &snapshot{changes: changes, prepared: l.prepared}
 	for _, hooks := range load(l, kinds.MutatingWebhookConfiguration, func(c *admissionv1.MutatingWebhookConfiguration) []*webhook {
-		return newWebhooks(r.dialer, c.Webhooks)
+		return newWebhooks(r.dialer, c.Name, c.Webhooks)
 	}) {
 		next.mutating.webhooks = append(next.mutating.webhooks, hooks...)
 	}
 	for _, hooks := range load(l, kinds.ValidatingWebhookConfiguration, func(c *admissionv1.ValidatingWebhookConfiguration) []*webhook {
-		return newWebhooks(r.dialer, kinds.AsMutating(c.Webhooks))
+		return newWebhooks(r.dialer, c.Name, kinds.AsMutating(c.Webhooks))
 	}) {
 		next.validating.webhooks = append(next.validating.webhooks, hooks...)
 	}

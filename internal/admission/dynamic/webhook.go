@@ -20,12 +20,14 @@ import (
 // effects in a dry run, so dry runs call it like any other write.
 type webhook struct {
 	*admissionv1.MutatingWebhook
-	dialer     *reach.Dialer
-	matcher    *matcher
-	conditions conditions
+	// configuration is the name of the object that lists it.
+	configuration string
+	dialer        *reach.Dialer
+	matcher       *matcher
+	conditions    conditions
 }
 
-func newWebhooks(dialer *reach.Dialer, stored []admissionv1.MutatingWebhook) []*webhook {
+func newWebhooks(dialer *reach.Dialer, configuration string, stored []admissionv1.MutatingWebhook) []*webhook {
 	hooks := make([]*webhook, len(stored))
 	for i := range stored {
 		spec := &stored[i]
@@ -33,7 +35,7 @@ func newWebhooks(dialer *reach.Dialer, stored []admissionv1.MutatingWebhook) []*
 		for _, r := range spec.Rules {
 			match.ResourceRules = append(match.ResourceRules, rule{RuleWithOperations: r})
 		}
-		hooks[i] = &webhook{spec, dialer, newMatcher(match), newConditions(spec.MatchConditions, false)}
+		hooks[i] = &webhook{spec, configuration, dialer, newMatcher(match), newConditions(spec.MatchConditions, false)}
 	}
 	return hooks
 }
@@ -59,11 +61,12 @@ func (h *webhook) wants(w *write) (*view, error) {
 }
 
 // failed applies the failure policy to a call that gave no usable answer.
-func (h *webhook) failed(w *write, cause error) error {
+func (h *webhook) failed(w *write, at position, cause error) error {
 	switch {
 	case w.ctx.Err() != nil: // or a writer could get past a webhook by being impatient
 		return apierrors.NewTimeoutError("request did not complete within requested timeout", 0)
 	case *h.FailurePolicy == admissionv1.Ignore:
+		w.Cluster.Annotate(at.key("failed-open."+at.phase), h.Name)
 		return nil
 	default:
 		return apierrors.NewInternalError(fmt.Errorf("failed calling webhook %q: %w", h.Name, cause))
@@ -73,6 +76,9 @@ func (h *webhook) failed(w *write, cause error) error {
 // verdict passes on an answer's warnings, and returns its denial if it is one.
 func (h *webhook) verdict(w *write, answer *reviewv1.AdmissionResponse) error {
 	w.warn(answer.Warnings...)
+	for key, value := range answer.AuditAnnotations {
+		w.annotate(h.Name+"/"+key, value)
+	}
 	if answer.Allowed {
 		return nil
 	}
@@ -113,9 +119,9 @@ func (w *write) consult(hooks []*webhook) error {
 	}
 	pending.Wait()
 	var refusal error
-	for _, c := range calls {
+	for i, c := range calls {
 		if c.err != nil {
-			refusal = cmp.Or(refusal, c.hook.failed(w, c.err))
+			refusal = cmp.Or(refusal, c.hook.failed(w, position{phase: "validating", index: i}, c.err))
 		} else {
 			refusal = cmp.Or(refusal, c.hook.verdict(w, c.answer))
 		}

@@ -32,6 +32,8 @@ const numberSize = 8
 
 type journal struct {
 	db *bbolt.DB
+	// file is the one that db has open.
+	file *os.File
 	// broken is set once the file may hold a commit that the store has not seen.
 	broken error
 }
@@ -42,11 +44,16 @@ func Open(path string) (store.Backend, error) {
 	if err := inspect(path, options); err != nil {
 		return nil, err
 	}
-	db, err := bbolt.Open(path, 0o600, &options)
-	if err != nil {
+	j := &journal{}
+	options.OpenFile = func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
+		j.file, err = os.OpenFile(name, flag, mode)
+		return j.file, err
+	}
+	var err error
+	if j.db, err = bbolt.Open(path, 0o600, &options); err != nil {
 		return nil, fmt.Errorf("opening %s: %w", path, err)
 	}
-	return store.Journaled(&journal{db: db}), nil
+	return store.Journaled(j), nil
 }
 
 // inspect walks an existing file read-only. bbolt answers damage with a panic, and when it
