@@ -107,6 +107,9 @@ func (m observedMirror) Apply(entry store.Entry) error {
 	if obj, stored := entry.Decoded.(object.Object); stored {
 		state = digestOf(obj)
 		w.versions = append(w.versions, version{obj, state})
+		if shown := masked(obj); shown != obj {
+			state = digestOf(shown)
+		}
 	}
 	line := fmt.Sprintf("%d at %v: %s %s", entry.Revision, w.clock.Now().Sub(epoch), entry.Key, state)
 	w.history = append(w.history, line)

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/google/uuid"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -52,7 +51,7 @@ func (w *attempt) issueToken() error {
 	from, lifetime := asked.CreationTimestamp.Time, time.Duration(*seconds)*time.Second
 	asked.Status = authenticationv1.TokenRequestStatus{ExpirationTimestamp: metav1.NewTime(from.Add(lifetime))}
 	w.result.Object, w.result.Created = asked, true
-	id := uuid.NewString() // like a key, it must differ between clusters of one seed
+	id := string(w.api.newUID())
 	w.Annotate("authentication.kubernetes.io/issued-credential-id", "JTI="+id)
 	asked.Status.Token, err = issuer.Issue(id, subject, asked.Spec.Audiences, from, lifetime)
 	return err

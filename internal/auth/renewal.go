@@ -17,7 +17,7 @@ const (
 // Credential is a certificate of Proa's own, issued on first use and again when it grows old.
 // It is safe for concurrent use.
 type Credential struct {
-	now   func() time.Time
+	by    *Authority
 	issue func() (KeyPair, error)
 
 	mu       sync.Mutex
@@ -28,12 +28,12 @@ type Credential struct {
 
 // ClientCredential returns the credential of a user.
 func (a *Authority) ClientCredential(name string, groups ...string) *Credential {
-	return &Credential{now: a.Now, issue: func() (KeyPair, error) { return a.IssueClient(name, groups...) }}
+	return &Credential{by: a, issue: func() (KeyPair, error) { return a.IssueClient(name, groups...) }}
 }
 
 // ServerCredential returns the credential of a server with these host names and addresses.
 func (a *Authority) ServerCredential(hosts ...string) *Credential {
-	return &Credential{now: a.Now, issue: func() (KeyPair, error) { return a.issueServer(hosts) }}
+	return &Credential{by: a, issue: func() (KeyPair, error) { return a.issueServer(hosts) }}
 }
 
 // TLS returns the current certificate. It is the same pointer until that is renewed.
@@ -53,7 +53,7 @@ func (c *Credential) PEM() (KeyPair, error) {
 }
 
 func (c *Credential) renew() error {
-	now := c.now().Round(0) // wall time, which may also have been set back
+	now := c.by.Now().Round(0) // wall time, which may also have been set back
 	if age := now.Sub(c.issuedAt); c.parsed != nil && age > -clockSkew && age < renewalAge {
 		return nil
 	}

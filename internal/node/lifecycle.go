@@ -49,12 +49,12 @@ func (a *agent) bringUp(state *podState) loop.Plan {
 		return loop.Plan{}
 	}
 	var plan loop.Plan
-	if !state.volumesCurrent || !state.volumesRetryAt.IsZero() && !a.env.Now().Before(state.volumesRetryAt) {
+	if !state.volumesCurrent || !state.volumesDueAt.IsZero() && !a.env.Now().Before(state.volumesDueAt) {
 		if steps := a.syncVolumes(state); len(steps) > 0 {
 			return loop.Do(steps...)
 		}
 	}
-	if plan = plan.WakeBy(state.volumesRetryAt); len(state.volumePaths) < len(usedVolumes(state.pod)) && !state.anyRunning() {
+	if plan = plan.WakeBy(state.volumesDueAt); len(state.volumePaths) < len(a.usedVolumes(state.pod)) && !state.anyRunning() {
 		return plan
 	}
 	if !state.sandboxUp {

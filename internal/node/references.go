@@ -32,7 +32,7 @@ type referenceWatch struct {
 	pods []*podState
 }
 
-func referencesOf(pod *corev1.Pod) []reference {
+func (a *agent) referencesOf(pod *corev1.Pod) []reference {
 	references := []reference{{services, client.Scope{Namespace: apiService.Namespace, Name: apiService.Name}}}
 	add := func(resource object.Resource, name string) {
 		if ref := (reference{resource, client.Scope{Namespace: pod.Namespace, Name: name}}); !slices.Contains(references, ref) {
@@ -42,7 +42,7 @@ func referencesOf(pod *corev1.Pod) []reference {
 	if linksServices(pod) {
 		add(services, "")
 	}
-	for _, v := range usedVolumes(pod) {
+	for _, v := range a.usedVolumes(pod) {
 		for _, source := range volume.Sources(v) {
 			if source.ConfigMap != nil {
 				add(configMaps, source.ConfigMap.Name)
@@ -73,7 +73,7 @@ func referencesOf(pod *corev1.Pod) []reference {
 }
 
 func (a *agent) follow(state *podState) {
-	state.references = referencesOf(state.pod)
+	state.references = a.referencesOf(state.pod)
 	for _, ref := range state.references {
 		if a.references[ref] == nil {
 			a.references[ref] = a.watchReference(ref)

@@ -117,7 +117,7 @@ func (a *agent) containerSpec(state *podState, m member) (runtime.ContainerSpec,
 		return spec, err
 	}
 	spec.Env, spec.Command, spec.Args = env.pairs(), env.expandAll(m.spec.Command), env.expandAll(m.spec.Args)
-	spec.Mounts, err = mountsOf(state, m.spec)
+	spec.Mounts, err = a.mountsOf(state, m.spec)
 	return spec, err
 }
 

@@ -26,7 +26,9 @@ type podState struct {
 	references     []reference
 	volumePaths    map[string]string
 	volumesCurrent bool
-	volumesRetryAt time.Time
+	// volumesDueAt is when to try a failed volume again, or to renew a token.
+	volumesDueAt time.Time
+	tokens       []*token
 
 	sandboxUp  bool
 	addresses  []netip.Addr

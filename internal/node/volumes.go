@@ -13,15 +13,21 @@ import (
 	"github.com/proa-project/proa/internal/runtime"
 )
 
+// simulated reports whether nothing will read the files of volumes.
+func (a *agent) simulated() bool { return a.Volumes == volume.Nowhere{} }
+
+// ignores spares a simulated node the cost of the volume that nearly every Pod has.
+func (a *agent) ignores(v *corev1.Volume) bool { return a.simulated() && volume.OnlyCredentials(v) }
+
 // usedVolumes leaves out those that no container mounts, which cannot hold a Pod up.
-func usedVolumes(pod *corev1.Pod) []*corev1.Volume {
+func (a *agent) usedVolumes(pod *corev1.Pod) []*corev1.Volume {
 	var used []*corev1.Volume
 	for i := range pod.Spec.Volumes {
 		v := &pod.Spec.Volumes[i]
 		mounts := func(container corev1.Container) bool {
 			return slices.ContainsFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == v.Name })
 		}
-		if slices.ContainsFunc(pod.Spec.Containers, mounts) || slices.ContainsFunc(pod.Spec.InitContainers, mounts) {
+		if !a.ignores(v) && (slices.ContainsFunc(pod.Spec.Containers, mounts) || slices.ContainsFunc(pod.Spec.InitContainers, mounts)) {
 			used = append(used, v)
 		}
 	}
@@ -30,16 +36,26 @@ func usedVolumes(pod *corev1.Pod) []*corev1.Volume {
 
 // syncVolumes writes what each volume should hold now. One that fails keeps what it had.
 func (a *agent) syncVolumes(state *podState) []loop.Step {
-	state.volumesCurrent, state.volumesRetryAt = true, time.Time{}
-	pod := state.pod
+	pod, used := state.pod, a.usedVolumes(state.pod)
+	if requests := a.requestTokens(state, used); len(requests) > 0 {
+		state.volumesCurrent = false
+		return requests
+	}
+	state.volumesCurrent, state.volumesDueAt = true, time.Time{}
+	dueBy := func(t time.Time) { state.volumesDueAt = loop.Plan{WakeAt: state.volumesDueAt}.WakeBy(t).WakeAt }
+	for _, t := range state.tokens {
+		dueBy(t.dueAt)
+	}
 	failed := func(name string, err error) {
 		a.env.Record(loop.Warning(pod, "FailedMount", "MountVolume.SetUp failed for volume %q : %v", name, err))
-		state.volumesRetryAt = a.env.Now().Add(retryLimit)
+		dueBy(a.env.Now().Add(retryLimit))
 		a.lifecycles.Add(state.uid)
 	}
 	var steps []loop.Step
-	for _, v := range usedVolumes(pod) {
-		spec, err := volume.Resolve(v, pod, a.env, a.Capacity)
+	for _, v := range used {
+		spec, err := volume.Resolve(v, pod, a.env, a.Capacity, func(source *corev1.ServiceAccountTokenProjection) (string, error) {
+			return a.tokenFor(state, source)
+		})
 		if err != nil {
 			failed(v.Name, err)
 			continue
@@ -62,10 +78,14 @@ func (a *agent) syncVolumes(state *podState) []loop.Step {
 	return steps
 }
 
-func mountsOf(state *podState, container *corev1.Container) ([]runtime.Mount, error) {
+func (a *agent) mountsOf(state *podState, container *corev1.Container) ([]runtime.Mount, error) {
 	var mounts []runtime.Mount
 	volumes := state.pod.Spec.Volumes
 	for _, mount := range container.VolumeMounts {
+		v := &volumes[slices.IndexFunc(volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })]
+		if a.ignores(v) {
+			continue
+		}
 		path, made := state.volumePaths[mount.Name]
 		if !made {
 			return nil, fmt.Errorf("volume %q is not ready", mount.Name)
@@ -74,7 +94,6 @@ func mountsOf(state *podState, container *corev1.Container) ([]runtime.Mount, er
 			// To mount the whole volume would show the container more than it was meant to see.
 			return nil, fmt.Errorf("volume %q is mounted with a subPath, which Proa does not support", mount.Name)
 		}
-		v := &volumes[slices.IndexFunc(volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })]
 		mounts = append(mounts, runtime.Mount{Source: path, Target: mount.MountPath, ReadOnly: mount.ReadOnly || volume.Managed(v)})
 	}
 	return mounts, nil

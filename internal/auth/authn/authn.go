@@ -55,13 +55,13 @@ type Authenticator struct {
 	clientRoots, proxyRoots func() *x509.CertPool
 	fixed                   map[digest]*auth.User
 	// verified maps a token's digest to its bearer.
-	verified *lru.Cache
-	configured
+	verified   *lru.Cache
+	configured configuration
 }
 
 type digest = [sha256.Size]byte
 
-// bearer is a token whose signature is good. That stays so, and nothing else about it need.
+// bearer is a token whose signature is good. All else about it is checked at each use.
 type bearer interface {
 	// check returns the user if the token holds now, and which of the wanted audiences it is for.
 	check(ctx context.Context, a *Authenticator, wanted []string) (*auth.User, []string, error)
@@ -72,7 +72,7 @@ func New(config Config) (*Authenticator, error) {
 	a := &Authenticator{Config: config, verified: lru.New(maxVerifiedTokens)}
 	a.clientRoots = sync.OnceValue(func() *x509.CertPool { return poolOf(a.ClientCAs()) })
 	a.proxyRoots = sync.OnceValue(func() *x509.CertPool { return poolOf(a.FrontProxy.Certificate) })
-	for _, step := range []func() error{a.complete, a.readKeys, a.readClientCAs, a.readFixedTokens, a.followConfiguration} {
+	for _, step := range []func() error{a.complete, a.readKeys, a.readClientCAs, a.readFixedTokens, a.readConfiguration} {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -94,8 +94,8 @@ func (a *Authenticator) Token(ctx context.Context, token string, wanted []string
 		return a.forTheAPI(user, wanted)
 	}
 	if known, found := a.verified.Get(sum); found {
-		if user, audiences, err := known.(bearer).check(ctx, a, wanted); !errors.Is(err, errStale) {
-			return user, audiences, err
+		if foreign, is := known.(*foreignToken); !is || !foreign.stale(ctx, a) {
+			return known.(bearer).check(ctx, a, wanted)
 		}
 	}
 	if user := a.bootstrapper(token); user != nil {
@@ -108,9 +108,6 @@ func (a *Authenticator) Token(ctx context.Context, token string, wanted []string
 	a.verified.Add(sum, verified)
 	return verified.check(ctx, a, wanted)
 }
-
-// errStale says that what verified a token may have changed since.
-var errStale = errors.New("the token must be verified again")
 
 func (a *Authenticator) verify(ctx context.Context, token string, sum digest) (bearer, error) {
 	parsed, err := jwt.ParseSigned(token, algorithms)
@@ -129,6 +126,9 @@ func (a *Authenticator) verify(ctx context.Context, token string, sum digest) (b
 		return a.verifyForeign(ctx, parsed, unproven.Issuer)
 	}
 }
+
+// wallTime is the clock of credentials that come from outside the cluster, or go there.
+func (a *Authenticator) wallTime() time.Time { return a.Authority.Now() }
 
 // forTheAPI concludes for a token that names no audience of this cluster, and so is for the API alone.
 func (a *Authenticator) forTheAPI(user *auth.User, wanted []string) (*auth.User, []string, error) {

@@ -73,7 +73,7 @@ func (a *Authenticator) Certificate(chain []*x509.Certificate) (*Peer, error) {
 
 func (a *Authenticator) verifyChain(chain []*x509.Certificate, roots *x509.CertPool) (until time.Time, err error) {
 	options := x509.VerifyOptions{
-		Roots: roots, Intermediates: x509.NewCertPool(), CurrentTime: a.Authority.Now(),
+		Roots: roots, Intermediates: x509.NewCertPool(), CurrentTime: a.wallTime(),
 		KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	}
 	for _, intermediate := range chain[1:] {

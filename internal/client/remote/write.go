@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -26,7 +27,13 @@ var methods = map[client.Verb]string{
 // object: their results hold the cache's, or none if no subscription covers it.
 func (c *Client) Write(ctx context.Context, writes ...client.Write) []client.Result {
 	results, traces := make([]client.Result, len(writes)), make([]*trace, len(writes))
-	together(len(writes), func(i int) { traces[i], results[i].Err = c.send(ctx, writes[i]) })
+	together(len(writes), func(i int) {
+		if writes[i].Subresource == "token" {
+			results[i] = c.requestToken(ctx, writes[i])
+		} else {
+			traces[i], results[i].Err = c.send(ctx, writes[i])
+		}
+	})
 
 	unseen := c.await(ctx, traces)
 	for i, t := range traces {
@@ -92,6 +99,8 @@ func typedBody(kind *kinds.Kind, w client.Write) runtime.Object {
 	switch w.Object.(type) {
 	case *corev1.Binding:
 		gvk.Kind = "Binding"
+	case *authenticationv1.TokenRequest:
+		gvk = authenticationv1.SchemeGroupVersion.WithKind("TokenRequest")
 	case *autoscalingv1.Scale:
 		gvk = autoscalingv1.SchemeGroupVersion.WithKind("Scale")
 	}

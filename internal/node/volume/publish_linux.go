@@ -77,6 +77,11 @@ func writeVersion(root *os.Root, version string, names []string, files map[strin
 		if err := errors.Join(err, root.WriteFile(file, files[name].Data, 0o600), root.Chmod(file, files[name].Mode)); err != nil {
 			return err
 		}
+		if user, group := files[name].User, files[name].Group; user != 0 || group != 0 {
+			if err := root.Chown(file, user, group); err != nil {
+				return err
+			}
+		}
 	}
 	if err := root.Symlink(version, nextLink); err != nil {
 		return err

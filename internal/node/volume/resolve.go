@@ -30,6 +30,8 @@ type Spec struct {
 type File struct {
 	Data []byte
 	Mode fs.FileMode
+	// User and Group own it.
+	User, Group int
 }
 
 // Managed reports whether the node writes the volume's files, and containers may not.
@@ -62,7 +64,7 @@ func asProjected(v *corev1.Volume) (sources []corev1.VolumeProjection, defaultMo
 }
 
 // Resolve returns what a volume should be now. node is the node's capacity.
-func Resolve(v *corev1.Volume, pod *corev1.Pod, cluster client.Reader, node corev1.ResourceList) (Spec, error) {
+func Resolve(v *corev1.Volume, pod *corev1.Pod, cluster client.Reader, node corev1.ResourceList, tokens Tokens) (Spec, error) {
 	spec := Spec{Name: v.Name, HostPath: v.HostPath}
 	switch {
 	case v.HostPath != nil, v.EmptyDir != nil && v.EmptyDir.Medium == corev1.StorageMediumDefault:
@@ -87,6 +89,9 @@ func Resolve(v *corev1.Volume, pod *corev1.Pod, cluster client.Reader, node core
 			spec.MemoryBytes = node.Memory().Value() // a Secret never reaches the node's disk
 			found := client.Get[*corev1.Secret](cluster, object.Key{Namespace: pod.Namespace, Name: source.Secret.Name})
 			err = p.addKeys("secret", source.Secret.Name, secretBytes(found), source.Secret.Items, source.Secret.Optional)
+		case source.ServiceAccountToken != nil:
+			spec.MemoryBytes = node.Memory().Value() // nor does a token
+			err = p.addToken(pod, source.ServiceAccountToken, tokens)
 		case source.DownwardAPI != nil:
 			err = p.addDownward(pod, source.DownwardAPI.Items, node)
 		}
@@ -141,7 +146,7 @@ type projection struct {
 }
 
 func (p projection) add(name string, data []byte, mode *int32) {
-	p.files[path.Clean(name)] = File{data, fs.FileMode(*cmp.Or(mode, p.defaultMode, new(int32(0o644))))}
+	p.files[path.Clean(name)] = File{Data: data, Mode: fs.FileMode(*cmp.Or(mode, p.defaultMode, new(int32(0o644))))}
 }
 
 func (p projection) addKeys(kind, name string, data map[string][]byte, items []corev1.KeyToPath, optional *bool) error {
