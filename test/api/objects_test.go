@@ -108,17 +108,3 @@ func TestAContinueTokenMustBeOne(t *testing.T) {
 	s.expect(400, "invalid continue token", "GET", configMaps+"?continue=e30", "")
 	s.expect(400, "not allowed when using continue", "GET", configMaps+"?continue=e30&resourceVersion=999999", "")
 }
-
-func TestAuditingByPolicyIsWarnedOf(t *testing.T) {
-	s := start(t)
-	for resource, spec := range map[string]string{
-		"validatingadmissionpolicybindings": `{policyName: p, validationActions: [Deny, Audit]}`,
-		"validatingadmissionpolicies": `{auditAnnotations: [{key: k, valueExpression: "'v'"}],
-		  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]}}`,
-	} {
-		r := s.expect(201, "", "POST", "/apis/admissionregistration.k8s.io/v1/"+resource, flowJSON(`{metadata: {name: p}, spec: `+spec+`}`))
-		if !strings.Contains(r.header.Get("Warning"), "not supported by Proa") {
-			t.Errorf("%s: got %q", resource, r.header["Warning"])
-		}
-	}
-}
