@@ -33,17 +33,17 @@ type named struct {
 }
 
 // Chain returns the enabled plugins, in upstream's order.
-func Chain(o Options, configured Configured) ([]Plugin, error) {
+func Chain(o Options, configured Configured, guards Guards) ([]Plugin, error) {
 	security, err := loadPodSecurity(o.configFile)
 	if err != nil {
 		return nil, fmt.Errorf("--admission-control-config-file %s: %w", o.configFile, err)
 	}
 	builtin := []named{
-		{"", Plugin{Mutate: nameRequester, Validate: o.Guards.Escalation}},
+		{"", Plugin{Mutate: nameRequester, Validate: guards.Escalation}},
 		{"NamespaceLifecycle", Plugin{Mutate: namespaceLifecycle}},
 		{"LimitRanger", Plugin{Mutate: applyLimitDefaults, Validate: enforceLimitRanges}},
 		{"ServiceAccount", Plugin{Mutate: applyServiceAccount, Validate: checkServiceAccount}},
-		{"NodeRestriction", Plugin{Mutate: o.Guards.NodeRestriction}},
+		{"NodeRestriction", Plugin{Mutate: guards.NodeRestriction}},
 		{"TaintNodesByCondition", Plugin{Mutate: taintNewNode}},
 		{"PodSecurity", Plugin{Validate: security.validate}},
 		{"Priority", Plugin{Mutate: resolvePriority, Validate: keepOneDefaultPriority}},

@@ -10,9 +10,6 @@ import (
 
 // Options are the flags. The zero value asks for every default.
 type Options struct {
-	// Guards are no flags: whoever makes the chain supplies them.
-	Guards Guards
-
 	enable, disable []string
 	configFile      string
 	// These are nil until their flags are declared.

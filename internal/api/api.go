@@ -73,10 +73,8 @@ func (a *API) start(ctx context.Context, config Config) (err error) {
 	if a.Authorizer, err = authz.New(config.Settings.Authorization, a.reader, config.Now); err != nil {
 		return err
 	}
-	options := config.Settings.Admission
-	options.Guards.NodeRestriction, options.Guards.Escalation = noderestriction.Admit, escalation.Check
 	configured := dynamic.Plugins(dynamic.Config{Dialer: a.Dialer, Follow: a.follow})
-	plugins, err := admission.Chain(options, configured)
+	plugins, err := admission.Chain(config.Settings.Admission, configured, admission.Guards{NodeRestriction: noderestriction.Admit, Escalation: escalation.Check})
 	if err != nil {
 		return err
 	}

@@ -135,7 +135,7 @@ func TestMutatingPolicies(t *testing.T) {
 		code      int
 		text      string
 	}{
-		{configuration(`Object{spec: Object.spec{containers: [Object.spec.containers{name: "side", image: "proxy:1"}]}}`), 201, `{"name":"side","image":"proxy:1","resources":{},"terminationMessagePath"`},
+		{configuration(`Object{spec: Object.spec{containers: [Object.spec.containers{name: "side", image: "proxy:1"}]}}`), 201, `{"name":"side","image":"proxy:1","resources":{},"volumeMounts":[{"name":"kube-api-access-`},
 		{configuration(`Object{spec: Object.spec{containers: [Object.spec.containers{name: "main", workingDir: "/w"}]}}`), 201, `"image":"app","workingDir":"/w"`},
 		{configuration(`Object{spec: Object.spec{containers: [Object.spec.containers{name: "main", args: ["a"]}]}}`), 403, "may not mutate atomic arrays, maps or structs: .spec.containers[0].args"},
 		{configuration(`Object{spec: Object.status{}}`), 403, "type mismatch"},
