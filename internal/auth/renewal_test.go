@@ -28,7 +28,7 @@ func TestASavedCredentialNeverExpiresThoughSavingFailsAtTimes(t *testing.T) {
 		for range 36 {
 			<-time.After(30*24*time.Hour + time.Minute)
 			synctest.Wait()
-			if left := saved.Leaf.NotAfter.Sub(time.Now()); left < 100*24*time.Hour {
+			if left := time.Until(saved.Leaf.NotAfter); left < 100*24*time.Hour {
 				t.Fatalf("the saved certificate has %v left", left)
 			}
 		}

@@ -39,7 +39,8 @@ func TestAnAPIServiceHandsAGroupToAnotherServer(t *testing.T) {
 		case r.URL.Path == "/apis/weather.test/v1":
 			_, _ = fmt.Fprint(w, `{"groupVersion": "weather.test/v1", "resources": [{"name": "storms", "kind": "Storm", "verbs": ["list"]}]}`)
 		default:
-			_, _ = fmt.Fprint(w, r.Method, r.URL, r.Header["X-Remote-User"], r.Header["X-Remote-Group"], r.Header["X-Remote-Extra-Scope"])
+			_, _ = fmt.Fprint(w, r.Method, r.URL, r.Header["X-Remote-User"], r.Header["X-Remote-Group"], r.Header["X-Remote-Extra-Scope"],
+				r.Header["X-Remote-Uid"], r.Header["X-Remote-Extra-Authentication.kubernetes.io%2fcredential-Id"])
 		}
 	}))
 	backend.TLS = &tls.Config{
@@ -63,8 +64,8 @@ func TestAnAPIServiceHandsAGroupToAnotherServer(t *testing.T) {
 	advance(0)
 	before := s.revision()
 	s.expect(200, `"reason":"Passed"`, "GET", registrations+"/v1.weather.test", "")
-	s.expect(200, "POST"+storms+" [admin] [system:masters system:authenticated] []", "POST", storms, "{}",
-		"X-Remote-User", "forged", "X-Remote-Extra-Scope", "forged")
+	s.expect(200, "POST"+storms+" [admin] [system:masters system:authenticated] [] [] [X509SHA256=", "POST", storms, "{}",
+		"X-Remote-User", "forged", "X-Remote-Uid", "forged", "X-Remote-Extra-Scope", "forged")
 	if resources := s.checkDiscoveryAgrees()["weather.test/v1"]; len(resources) != 1 || s.revision() != before {
 		t.Errorf("discovery has %v, or something was stored", resources)
 	}

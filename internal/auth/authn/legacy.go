@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-jose/go-jose/v4/jwt"
@@ -23,7 +24,7 @@ const (
 	InvalidSinceLabel = "kubernetes.io/legacy-token-invalid-since"
 )
 
-var errWithdrawn = errors.New("Token has been invalidated") //nolint:staticcheck // upstream's words
+var errWithdrawn = errors.New("Token has been invalidated")
 
 // legacyToken never expires, and holds for as long as its Secret has it.
 type legacyToken struct {
@@ -36,11 +37,14 @@ type legacyToken struct {
 
 	sum  digest
 	user *auth.User
+	// noted is the day of the last attempt to label the Secret. There is one a day, since a
+	// webhook may refuse it, or come back with this very token.
+	noted atomic.Value
 }
 
 // IssueLegacy returns the token to keep in a Secret of an account's namespace.
 func (a *Authenticator) IssueLegacy(account *corev1.ServiceAccount, secret string) (string, error) {
-	return a.sign(legacyToken{
+	return a.sign(&legacyToken{
 		Issuer: legacyIssuer, Subject: auth.Account(object.KeyOf(account)).Name,
 		Namespace: account.Namespace, Secret: secret, Account: account.Name, AccountUID: account.UID,
 	})
@@ -69,7 +73,7 @@ func (t *legacyToken) check(ctx context.Context, a *Authenticator, wanted []stri
 	if account == nil || account.GetDeletionTimestamp() != nil || account.GetUID() != t.AccountUID {
 		return nil, nil, errWithdrawn
 	}
-	if today := a.Now().UTC().Format(time.DateOnly); secret.Labels[LastUsedLabel] != today {
+	if today := a.Now().UTC().Format(time.DateOnly); secret.Labels[LastUsedLabel] != today && t.noted.Swap(today) != today {
 		if err := a.Label(ctx, object.KeyOf(secret), LastUsedLabel, today); err != nil {
 			a.Log.Debug("cannot note the use of a token", "secret", object.KeyOf(secret), "error", err)
 		}
