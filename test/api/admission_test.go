@@ -12,10 +12,13 @@ import (
 	"testing"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/admission"
 	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/kinds"
+	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/settings"
 )
 
@@ -42,6 +45,7 @@ func (s *server) wantWithout(r reply, text string) {
 	}
 }
 
+// covers: access.automount
 func TestAPodGetsItsAccountsTokenUnlessEitherDeclines(t *testing.T) {
 	s := start(t)
 	s.tryPod(201, `"serviceAccountName":"default"`, "", "") // before the account has been made
@@ -53,6 +57,9 @@ func TestAPodGetsItsAccountsTokenUnlessEitherDeclines(t *testing.T) {
 	s.post(201, "", coreDefault+"serviceaccounts", "{metadata: {name: quiet}, automountServiceAccountToken: false, imagePullSecrets: [{name: pull}]}")
 	s.wantWithout(s.tryPod(201, `"imagePullSecrets":[{"name":"pull"}]`, "serviceAccountName: quiet,", ""), "kube-api-access")
 	s.tryPod(201, tokenMountDir, "serviceAccountName: quiet, automountServiceAccountToken: true,", "")
+	s.wantWithout(s.tryPod(201, `"serviceAccountToken"`, "serviceAccountName: quiet, volumes: [{name: v, projected: {sources: [{serviceAccountToken: {path: t}}]}}],", ""), tokenMountDir)
+	s.post(201, "", coreDefault+"serviceaccounts", "{metadata: {name: eager}, automountServiceAccountToken: true}")
+	s.wantWithout(s.tryPod(201, "", "serviceAccountName: eager, automountServiceAccountToken: false,", ""), "kube-api-access")
 	s.tryPod(201, `"imagePullSecrets":[{"name":"own"}]`, "serviceAccountName: quiet, imagePullSecrets: [{name: own}],", "")
 
 	s.post(201, "", coreDefault+"serviceaccounts", `{metadata: {name: strict, annotations: {kubernetes.io/enforce-mountable-secrets: "true"}}, secrets: [{name: a}]}`)
@@ -69,9 +76,10 @@ func TestSiblingsShareTheirTokenVolume(t *testing.T) {
 	s.post(201, "", "/apis/apps/v1/namespaces/default/replicasets", `{metadata: {name: web}, spec: {replicas: 2, selector: {matchLabels: {a: b}},
 		template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: x}]}}}}`)
 	s.runControllers()
-	pods := must(s.CoreV1().Pods("default").List(t.Context(), metav1.ListOptions{})).Items
-	if len(pods) != 2 || pods[0].Spec.Volumes[0].Name != pods[1].Spec.Volumes[0].Name {
-		t.Errorf("got %v", pods)
+	pods := s.cluster.API.Reader().List(kinds.Pod.Resource(), object.Query{})
+	a, b := &pods[0].(*corev1.Pod).Spec, &pods[1].(*corev1.Pod).Spec
+	if &a.Volumes[0] != &b.Volumes[0] || &a.Containers[0] != &b.Containers[0] || &a.Tolerations[0] != &b.Tolerations[0] {
+		t.Errorf("each has its own copy:\n%v\n%v", a, b)
 	}
 }
 

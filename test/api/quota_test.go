@@ -18,7 +18,9 @@ import (
 
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/cluster"
+	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/store"
 )
 
@@ -189,7 +191,8 @@ func TestAChargeStandsOrFallsWithItsObject(t *testing.T) {
 	create(403, "used: secrets=3", "d")
 }
 
-func TestConcurrentCreatesFillAQuotaExactly(t *testing.T) {
+// startWithTenPodsAllowed runs the controllers on the real clock, where they race with writers.
+func startWithTenPodsAllowed(t *testing.T) *server {
 	t.Parallel()
 	log := slog.New(slog.DiscardHandler)
 	s := &server{t: t, authority: must(auth.NewAuthority())}
@@ -208,6 +211,11 @@ func TestConcurrentCreatesFillAQuotaExactly(t *testing.T) {
 			break
 		}
 	}
+	return s
+}
+
+func TestConcurrentCreatesFillAQuotaExactly(t *testing.T) {
+	s := startWithTenPodsAllowed(t)
 	var admitted atomic.Int32
 	var writers sync.WaitGroup
 	for range 200 {
@@ -224,4 +232,33 @@ func TestConcurrentCreatesFillAQuotaExactly(t *testing.T) {
 	if stored := len(must(s.CoreV1().Pods("default").List(t.Context(), metav1.ListOptions{})).Items); admitted.Load() != 10 || stored != 10 {
 		t.Errorf("%d were admitted and %d stored, want 10", admitted.Load(), stored)
 	}
+}
+
+func TestAQuotaHoldsWhileItsControllerRecounts(t *testing.T) {
+	s := startWithTenPodsAllowed(t)
+	stored := 0
+	defer s.cluster.API.View(kinds.Pod.Resource()).Subscribe(object.Query{}, func(change store.Change) {
+		if change.New == nil {
+			stored--
+		} else if change.Old == nil {
+			if stored++; stored > 10 {
+				t.Errorf("%d Pods are stored", stored)
+			}
+		}
+	})()
+	var writers sync.WaitGroup
+	for i := range 24 {
+		writers.Go(func() {
+			name := fmt.Sprint("p", i)
+			for range 20 {
+				r := s.send("POST", coreDefault+"pods", `{"metadata": {"name": "`+name+`"}, "spec": {"containers": [{"name": "c", "image": "x"}]}}`)
+				if r.code == 201 {
+					s.expect(200, "", "DELETE", coreDefault+"pods/"+name, "")
+				} else if !strings.Contains(r.body, "exceeded quota") {
+					t.Errorf("got %d %s", r.code, r.body)
+				}
+			}
+		})
+	}
+	writers.Wait()
 }
