@@ -100,6 +100,7 @@ func (v *vault) replaceAll() {
 	}
 }
 
+// covers: config.secret-encoding
 func TestByDefaultASecretIsOnlyEncoded(t *testing.T) {
 	v := &vault{T: t, dir: t.TempDir()}
 	v.check(nil, v.restart())

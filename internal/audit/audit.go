@@ -15,6 +15,7 @@ type Auditor struct {
 	policy    policy
 	encrypted func(object.Resource) bool
 	outputs   []*output
+	bodyLimit int
 	events    atomic.Int64
 }
 
@@ -35,7 +36,7 @@ func Open(o Options, encrypted func(object.Resource) bool, log *slog.Logger) (*A
 	if err != nil {
 		return nil, fmt.Errorf("--audit-policy-file: %w", err)
 	}
-	a := &Auditor{encrypted: encrypted}
+	a := &Auditor{encrypted: encrypted, bodyLimit: maxBodyBytes}
 	if a.policy, err = parsePolicy(content); err != nil {
 		return nil, fmt.Errorf("%s: %w", o.policyFile, err)
 	}
@@ -47,6 +48,9 @@ func Open(o Options, encrypted func(object.Resource) bool, log *slog.Logger) (*A
 		file, err := openLog(o)
 		if err != nil {
 			return nil, fmt.Errorf("--audit-log-path: %w", err)
+		}
+		if o.maxSize > 0 && o.maxSize < 4*maxBodyBytes>>20 {
+			a.bodyLimit = o.maxSize << 20 / 4 // a whole event must fit in one file
 		}
 		a.outputs = append(a.outputs, newOutput("log", file, o.logMode, batching{buffer: bufferedEvents, size: bufferedEvents}, log))
 	}

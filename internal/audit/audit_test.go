@@ -178,3 +178,17 @@ func TestOnlyStrictModeRefusesWhatItCannotRecord(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyABodyThatCannotFitIsLeftOut(t *testing.T) {
+	for maxSize, kept := range map[string]bool{"100": true, "1": false} {
+		log := filepath.Join(t.TempDir(), "audit.log")
+		a := must(open(t, header+"rules: [{level: Request}]", "--audit-log-path="+log, "--audit-log-maxsize="+maxSize))
+		e := a.Begin(Request{Action: auth.Action{Resource: object.Resource{Resource: "pods"}}})
+		e.RequestPatch([]byte(`{"padding": "`+strings.Repeat("x", 2<<20)+`"}`), "")
+		e.Completed(http.StatusOK)
+		must(0, a.Close())
+		if text := string(must(os.ReadFile(log))); strings.Contains(text, "padding") != kept || strings.Contains(text, truncatedAnnotation) == kept {
+			t.Errorf("with a log of %s MiB: %.500s", maxSize, text)
+		}
+	}
+}

@@ -20,8 +20,9 @@ import (
 )
 
 const (
-	// maxBodyBytes keeps an event with two bodies within the smallest log that rotates: 1 MiB.
-	maxBodyBytes        = 400 << 10
+	// maxBodyBytes has room for any object that can be stored, so that padding hides no write.
+	maxBodyBytes        = 10 << 20
+	maxListBytes        = 1 << 20
 	truncatedAnnotation = "audit.k8s.io/truncated"
 
 	withheldAnnotation = "audit.proa/withheld"
@@ -63,10 +64,10 @@ func (e *Entry) RequestPatch(patch []byte, patchType types.PatchType) {
 			e.withheld = becauseToken
 		}
 	}
-	if patchType == types.ApplyYAMLPatchType && len(patch) <= maxBodyBytes {
+	if patchType == types.ApplyYAMLPatchType {
 		patch, _, _ = wire.YAMLToJSON(patch) // one that is not YAML has no place in JSON
 	}
-	if len(patch) > maxBodyBytes || json.Valid(patch) {
+	if json.Valid(patch) {
 		e.event.RequestObject = e.body(patch, nil)
 	}
 }
@@ -110,7 +111,7 @@ func (e *Entry) ResponseList(list wire.List) {
 type boundedBuffer struct{ content []byte }
 
 func (b *boundedBuffer) Write(data []byte) (int, error) {
-	if len(b.content)+len(data) > maxBodyBytes {
+	if len(b.content)+len(data) > maxListBytes {
 		return 0, errTooLong
 	}
 	b.content = append(b.content, data...)
@@ -118,7 +119,7 @@ func (b *boundedBuffer) Write(data []byte) (int, error) {
 }
 
 func (e *Entry) body(encoded []byte, err error) *runtime.Unknown {
-	if err != nil || len(encoded) > maxBodyBytes {
+	if err != nil || len(encoded) > e.auditor.bodyLimit {
 		e.annotate(truncatedAnnotation, "true")
 		return nil
 	}

@@ -127,12 +127,11 @@ func anyOrNone[T any](list []T, matches func(T) bool) bool {
 }
 
 func matchesResource(pattern string, a auth.Action) bool {
-	switch resource, subresource, _ := strings.Cut(pattern, "/"); {
-	case resource == "*":
+	resource, subresource, _ := strings.Cut(pattern, "/")
+	if resource == "*" {
 		return subresource == "" || subresource == a.Subresource
-	default:
-		return resource == a.Resource.Resource && (subresource == "*" || subresource == a.Subresource)
 	}
+	return resource == a.Resource.Resource && (subresource == "*" || subresource == a.Subresource)
 }
 
 // namespaceOf puts a Namespace within itself, as upstream's events do.

@@ -25,8 +25,10 @@ const (
 	streamWindow = 64 << 10
 	// smallBody is the size up to which a body needs nothing but its request's seat.
 	smallBody = streamWindow
-	// itemsPerSeat makes a long list count for more, since it holds more until it is read.
+	// A request takes more seats the more memory it holds until its client has read the answer.
+	listSeats    = 4
 	itemsPerSeat = 500
+	bytesPerSeat = 64 << 10
 	// longPage is the length from which encoding a list waits its turn for a processor.
 	longPage = 32
 )
@@ -139,12 +141,18 @@ func (c *call) vital() bool {
 	}
 }
 
-// seats estimates from the whole collection, so it errs on the high side.
+// seats judges a list by the whole collection, so it errs on the high side.
 func (c *call) seats() int {
-	if c.kind == nil || c.kind.Transient || c.Key.Name != "" || c.Verb != "list" && c.Verb != "watch" && c.Verb != "deletecollection" {
+	switch {
+	case c.kind == nil || c.kind.Transient:
 		return 1
+	case c.Key.Name != "":
+		return 1 + c.API.View(c.kind.Collection()).Get(c.Key).Size()/bytesPerSeat
+	case c.Verb == "create":
+		return 1
+	default:
+		return listSeats + c.API.View(c.kind.Collection()).Len()/itemsPerSeat
 	}
-	return 1 + c.API.View(c.kind.Collection()).Len()/itemsPerSeat
 }
 
 // makeRoomForBody comes before the first byte of a body is read.

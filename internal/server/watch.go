@@ -110,14 +110,25 @@ func (s *eventStream) write(events []api.Event) bool {
 			s.fail(err)
 			return false
 		}
-		if *buf = append(*buf, frame...); len(*buf) >= writeBytes || i == len(events)-1 {
-			if _, err := s.w.Write(*buf); err != nil {
+		if len(frame) < writeBytes { // a longer one stays shared, or each stalled watch would hold a copy
+			*buf, frame = append(*buf, frame...), nil
+		}
+		if frame != nil || len(*buf) >= writeBytes || i == len(events)-1 {
+			if !s.put(*buf) || !s.put(frame) {
 				return false
 			}
 			*buf = (*buf)[:0]
 		}
 	}
 	return s.control.Flush() == nil
+}
+
+func (s *eventStream) put(data []byte) bool {
+	if len(data) == 0 {
+		return true
+	}
+	_, err := s.w.Write(data)
+	return err == nil
 }
 
 type frameKey struct {

@@ -11,6 +11,9 @@ import (
 	"sync"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/proa-project/proa/internal/auth"
@@ -126,4 +129,19 @@ func TestAWatchKeepsNoSeat(t *testing.T) {
 		t.Cleanup(func() { _ = response.Body.Close() })
 	}
 	s.expect(200, `apiserver_flowcontrol_current_executing_seats{flow_schema="streams",priority_level="streams"} 2`, "GET", "/metrics", "")
+}
+
+func TestLongEventsKeepTheirPlaceAmongShortOnes(t *testing.T) {
+	s := start(t)
+	from, sizes := s.revision(), []int{1, 100 << 10, 100 << 10, 2, 200 << 10}
+	for _, size := range sizes {
+		s.createAtOnce(1, `{"metadata": {"generateName": "a-"}, "data": {"k": "`+strings.Repeat("x", size)+`"}}`)
+	}
+	watcher := must(s.CoreV1().ConfigMaps("default").Watch(t.Context(), metav1.ListOptions{ResourceVersion: from}))
+	defer watcher.Stop()
+	for _, size := range sizes {
+		if got := len((<-watcher.ResultChan()).Object.(*corev1.ConfigMap).Data["k"]); got != size {
+			t.Errorf("got the event with %d bytes, want that with %d", got, size)
+		}
+	}
 }

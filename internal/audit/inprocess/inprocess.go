@@ -87,7 +87,7 @@ func complete(entry *audit.Entry, result api.Result) {
 	}
 	entry.Admitted(result.Annotations)
 	code := http.StatusOK
-	if failure, failed := result.Err.(apierrors.APIStatus); failed { //nolint:errorlint // the funnel wraps none
+	if failure, failed := result.Err.(apierrors.APIStatus); failed {
 		status := failure.Status()
 		status.TypeMeta = metav1.TypeMeta{Kind: "Status", APIVersion: "v1"}
 		entry.ResponseObject(&status)
