@@ -3,6 +3,7 @@ package api
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -45,7 +46,8 @@ func next(w watch.Interface, n int) string {
 
 func TestAWatchGivesEveryChangeInOrderLiveOrReplayed(t *testing.T) {
 	s := start(t)
-	s.add("a", "in") // at revision 6, after the system's namespaces
+	s.add("a", "in")
+	base := must(strconv.Atoi(s.revision()))
 	options := metav1.ListOptions{ResourceVersion: s.revision(), LabelSelector: "set=in"}
 	watches := []watch.Interface{s.watch(options), s.watch(options)}
 	s.add("b", "out")
@@ -55,12 +57,12 @@ func TestAWatchGivesEveryChangeInOrderLiveOrReplayed(t *testing.T) {
 	s.relabel("a", "out")
 	s.expect(200, "", "DELETE", configMaps+"/b", "")
 	for _, w := range append(watches, s.watch(options)) {
-		if got, want := next(w, 4), "ADDED:b@8 MODIFIED:b@9 DELETED:a@10 DELETED:b@11"; got != want {
+		if got, want := next(w, 4), fmt.Sprintf("ADDED:b@%d MODIFIED:b@%d DELETED:a@%d DELETED:b@%d", base+2, base+3, base+4, base+5); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 	streamed := s.watch(metav1.ListOptions{SendInitialEvents: new(true), AllowWatchBookmarks: true, ResourceVersionMatch: "NotOlderThan"})
-	if got, want := next(streamed, 2), "ADDED:a@10 BOOKMARK:@11"; got != want {
+	if got, want := next(streamed, 2), fmt.Sprintf("ADDED:a@%d BOOKMARK:@%d", base+4, base+5); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
