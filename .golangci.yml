@@ -56,6 +56,7 @@ linters:
           files:
             - "**/internal/controller/**"
             - "**/internal/scheduler/**"
+            - "**/internal/simulator/**"
             - "**/internal/node/**"
             - "**/internal/network/**"
             - "**/internal/runtime/**"
@@ -89,7 +90,7 @@ linters:
     rules:
       - linters: [forbidigo]
         path: >-
-          ^(cmd|bench|test/real|internal/(auth|client/remote|datadir|network/dns|node/(endpoint|probe)|process|server|testhost|runtime/(cgroup|image|oci|supervisor)))/|^internal/loop/(real|loop)\.go$
+          ^(cmd|bench|proatest|test/real|internal/(audit|auth|encryption|envtest|overload|client/remote|datadir|network/dns|node/(endpoint|probe)|process|server|testhost|runtime/(cgroup|image|oci|supervisor)))/|^internal/loop/(real|loop|attendant)\.go$
       # Tests may set deadlines and draw numbers, but never sleep.
       - linters: [forbidigo]
         path: _test\.go$

@@ -14,6 +14,10 @@ import (
 	"syscall"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/proa-project/proa/internal/simulator"
+
 	"github.com/proa-project/proa/internal/settings"
 
 	"k8s.io/client-go/rest"
@@ -37,12 +41,15 @@ type Options struct {
 	// Nodes is how many real nodes to run: 0 or 1. A real node needs Linux, root, crun or
 	// runc, and a DataDir.
 	Nodes int
-	// SimNodes is how many simulated nodes to run.
-	SimNodes int
+	// SimNodes is how many simulated nodes of the usual size to run, and SimNodeGroups are more.
+	SimNodes      int
+	SimNodeGroups []NodeGroup
 	// Port is the API's port on 127.0.0.1. Zero takes any that is free.
 	Port int
 	// Disable names parts to leave out: "controllers", "scheduler", "dns" or "proxy".
 	Disable []string
+	// Controllers chooses the controllers to run, as in {"*", "-job-controller"}. Nil runs all.
+	Controllers []string
 	// EventTTL is how long an Event is kept after its last write. Zero means an hour.
 	EventTTL time.Duration
 	// APIServerFlags are those of kube-apiserver's flags that `proa up` takes, each as
@@ -52,12 +59,33 @@ type Options struct {
 	Log *slog.Logger
 }
 
+// NodeGroup describes simulated nodes that are alike.
+type NodeGroup struct {
+	// Name begins their names, NAME-1 onward. Empty means "sim".
+	Name  string
+	Count int
+	// Capacity is laid over 8 CPUs, 32Gi of memory, 100Gi of ephemeral storage and 110 Pods.
+	Capacity corev1.ResourceList
+	// Zones are given to the nodes in turn.
+	Zones  []string
+	Labels map[string]string
+	Taints []corev1.Taint
+}
+
+func (o *Options) groups() []simulator.Group {
+	groups := []simulator.Group{{Count: o.SimNodes}}
+	for _, group := range o.SimNodeGroups {
+		groups = append(groups, simulator.Group(group))
+	}
+	return groups
+}
+
 func (o *Options) check() error {
 	switch {
 	case o.Nodes < 0 || o.Nodes > 1:
 		return fmt.Errorf("cannot run %d real nodes: choose 0 or 1", o.Nodes)
-	case o.SimNodes < 0 || o.SimNodes > cluster.MaxSimNodes:
-		return fmt.Errorf("cannot run %d simulated nodes: choose from 0 to %d", o.SimNodes, cluster.MaxSimNodes)
+	case o.SimNodes < 0 || o.SimNodes > simulator.MaxNodes:
+		return fmt.Errorf("cannot run %d simulated nodes: choose from 0 to %d", o.SimNodes, simulator.MaxNodes)
 	case o.Port < 0 || o.Port > 65535:
 		return fmt.Errorf("%d is not a port: choose from 1 to 65535, or 0 for any", o.Port)
 	case o.EventTTL < 0:
@@ -123,7 +151,10 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 	}
 	c.parts.Serve(listener)
 
-	nodes := c.parts.AddSimNodes(options.SimNodes)
+	nodes, err := c.parts.KeepSimNodes(ctx, options.groups())
+	if err != nil {
+		return err
+	}
 	var fromPods netip.AddrPort
 	if options.Nodes > 0 {
 		if c.host, err = hostnode.Start(c.parts, c.dir); err != nil {
@@ -133,12 +164,13 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 			return err
 		}
 		nodes = append(nodes, c.dir.NodeName)
+	} else if c.dir != nil {
+		if err := c.parts.MarkAbsent(ctx, c.dir.NodeName); err != nil {
+			return err
+		}
 	}
 	c.parts.PublishAPI(fromPods)
 	if c.dir != nil {
-		if err := c.parts.MarkAbsent(ctx, nodes, c.dir.NodeName); err != nil {
-			return err
-		}
 		if err := c.keepKubeconfig(); err != nil {
 			return err
 		}
@@ -196,7 +228,7 @@ func (c *Cluster) startControlPlane(ctx context.Context, options Options) (*clus
 	}
 	return cluster.Start(ctx, cluster.Config{
 		Loop: loop.NewReal(c.log), Backend: backend, Authority: c.keys.Authority, FrontProxy: c.keys.FrontProxy, TokenKey: c.keys.Token,
-		Settings: chosen, EventTTL: options.EventTTL, Disable: options.Disable, Log: c.log,
+		Settings: chosen, EventTTL: options.EventTTL, Disable: options.Disable, Controllers: options.Controllers, Log: c.log,
 	})
 }
 

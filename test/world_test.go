@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/proa-project/proa/internal/simulator"
+
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/cluster"
 	"github.com/proa-project/proa/internal/loop"
@@ -65,7 +67,9 @@ func (w *world) start(nodes int, disable []string) error {
 	if err != nil {
 		return err
 	}
-	w.cluster.AddSimNodes(nodes)
+	if _, err := w.cluster.KeepSimNodes(context.Background(), []simulator.Group{{Count: nodes}}); err != nil {
+		return err
+	}
 	return w.clock.Settle()
 }
 

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/proa-project/proa/internal/simulator"
+
 	"github.com/spf13/pflag"
 
 	"github.com/proa-project/proa/internal/settings"
@@ -34,6 +36,7 @@ type up struct {
 	proa.Options
 	dir    *dirFlag
 	detach bool
+	groups []string
 	// notice explains a choice that was made for the user.
 	notice string
 }
@@ -53,6 +56,13 @@ next start to adopt.`,
 		Example: "  sudo proa up\n  proa up --sim-nodes 100 --in-memory --detach",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			for _, text := range u.groups {
+				group, err := simulator.ParseGroup(text)
+				if err != nil {
+					return fmt.Errorf("--sim-nodes: %w", err)
+				}
+				u.SimNodeGroups = append(u.SimNodeGroups, proa.NodeGroup(group))
+			}
 			u.chooseNodes(command.Flags().Changed("nodes"), command.Flags().Changed("sim-nodes"))
 			u.APIServerFlags = given(upstream)
 			return u.run()
@@ -62,7 +72,8 @@ next start to adopt.`,
 	flags := command.Flags()
 	flags.BoolVar(&u.detach, "detach", false, "return once the cluster is ready, and leave it running")
 	flags.IntVar(&u.Nodes, "nodes", 1, "real nodes to run, 0 or 1; none if only --sim-nodes is given")
-	flags.IntVar(&u.SimNodes, "sim-nodes", 0, "simulated nodes to run")
+	flags.StringArrayVar(&u.groups, "sim-nodes", nil, "simulated nodes to run, as a `group` such as 3 or 6,name=big,cpu=32,zone=a,zone=b; may be repeated")
+	flags.StringSliceVar(&u.Controllers, "controllers", nil, "controllers to run: * is all, and -NAME leaves one out (default *)")
 	flags.BoolVar(&u.InMemory, "in-memory", false, "keep the API's objects in memory only")
 	flags.IntVar(&u.Port, "port", 6443, "the API's port on 127.0.0.1; 0 takes any that is free")
 	flags.DurationVar(&u.EventTTL, "event-ttl", cluster.DefaultEventTTL, "how long an Event is kept after its last write")
@@ -180,7 +191,7 @@ func (u *up) banner(running *proa.Cluster) string {
 		where = " --data-dir " + shellWord(u.DataDir)
 	}
 	kubeconfig := filepath.Join(u.DataDir, datadir.Kubeconfig)
-	fmt.Fprintf(&text, "Kubernetes %s is ready at %s, with %s.\n", version.Kubernetes, running.RESTConfig().Host, describeNodes(u.Nodes, u.SimNodes))
+	fmt.Fprintf(&text, "Kubernetes %s is ready at %s, with %s.\n", version.Kubernetes, running.RESTConfig().Host, describeNodes(u.Nodes, u.simulated()))
 	fmt.Fprintf(&text, "Its kubeconfig is %s\n\nNext:\n", kubeconfig)
 	fmt.Fprintf(&text, "  %s kubectl%s get nodes\n", self, where)
 	fmt.Fprintf(&text, "  export KUBECONFIG=%s    # for your own kubectl and helm\n\n", shellWord(kubeconfig))
@@ -193,6 +204,14 @@ func (u *up) banner(running *proa.Cluster) string {
 	}
 	fmt.Fprintf(&text, "`%s down%s` stops it and keeps the data.\n", self, where)
 	return text.String()
+}
+
+func (u *up) simulated() int {
+	total := u.SimNodes
+	for _, group := range u.SimNodeGroups {
+		total += group.Count
+	}
+	return total
 }
 
 func invocation() string { return shellWord(os.Args[0]) }

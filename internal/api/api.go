@@ -6,6 +6,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"net/netip"
+	"sync"
 	"time"
 
 	"github.com/proa-project/proa/internal/admission/escalation"
@@ -50,6 +51,8 @@ type API struct {
 	serviceRange netip.Prefix
 	catalogs     catalogs
 	admission    []admission.Plugin
+	// bookmarked maps each *Watcher that allows bookmarks to the function that wakes it.
+	bookmarked sync.Map
 }
 
 // Open loads the backend's objects, and makes those that every cluster has. It closes the
@@ -104,6 +107,9 @@ func (a *API) Close() error {
 
 // Barrier returns once reads reflect every write made anywhere before the call.
 func (a *API) Barrier(ctx context.Context) error { return a.store.Barrier(ctx) }
+
+// Revision returns the revision of the latest write.
+func (a *API) Revision() int64 { return a.store.Revision() }
 
 // View is a collection as this process has it now. It allows no writes.
 type View interface {

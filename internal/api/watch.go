@@ -57,6 +57,8 @@ type Watcher struct {
 	from      int64
 	// redefined is set once the kind is no longer what the watch began with.
 	redefined atomic.Bool
+	// prompted is set while a bookmark is owed.
+	prompted atomic.Bool
 
 	mu      sync.Mutex
 	unread  []store.Change
@@ -120,17 +122,31 @@ func (a *API) Watch(ctx context.Context, kind *kinds.Kind, namespace string, opt
 	if err != nil {
 		return nil, apierrors.NewResourceExpired(err.Error())
 	}
-	if w.Stop = stop; kind.Custom != nil {
-		cancel := a.untilRedefined(kind, func() {
+	cancel := func() {}
+	if kind.Custom != nil {
+		cancel = a.untilRedefined(kind, func() {
 			w.redefined.Store(true)
 			wake()
 		})
-		w.Stop = func() {
-			stop()
-			cancel()
-		}
+	}
+	if options.AllowWatchBookmarks {
+		a.bookmarked.Store(w, wake)
+	}
+	w.Stop = func() {
+		stop()
+		cancel()
+		a.bookmarked.Delete(w)
 	}
 	return w, nil
+}
+
+// PromptBookmarks has each watch that allows bookmarks send one now.
+func (a *API) PromptBookmarks() {
+	a.bookmarked.Range(func(w, wake any) bool {
+		w.(*Watcher).prompted.Store(true)
+		wake.(func())()
+		return true
+	})
 }
 
 func (w *Watcher) add(change store.Change) {
@@ -147,6 +163,7 @@ func (w *Watcher) add(change store.Change) {
 // Take returns the events that are waiting, followed by a bookmark if asked for one. After
 // an error there are no more; it is io.EOF if the client need only watch again.
 func (w *Watcher) Take(ctx context.Context, bookmark bool) ([]Event, error) {
+	bookmark = w.prompted.Swap(false) || bookmark
 	// Read first: every change up to this revision is then in unread.
 	reached, redefined := w.api.store.Revision(), w.redefined.Load()
 	w.mu.Lock()

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"crypto"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -16,6 +17,10 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/proa-project/proa/internal/simulator"
 
 	"github.com/proa-project/proa/internal/audit"
 	"github.com/proa-project/proa/internal/auth/authn"
@@ -41,7 +46,7 @@ import (
 var (
 	PodRange     = netip.MustParsePrefix("10.244.0.0/16")
 	ServiceRange = netip.MustParsePrefix("10.96.0.0/16")
-	APIAddress   = netip.MustParseAddr("10.96.0.1")
+	APIAddress   = ServiceRange.Addr().Next()
 	DNSAddress   = netip.MustParseAddr("10.96.0.10")
 )
 
@@ -81,7 +86,13 @@ type Config struct {
 	FrontProxy *auth.Authority
 	// TokenKey signs ServiceAccount tokens. Nil has one generated.
 	TokenKey crypto.Signer
+	// Certificate, if set, is served in place of one from Authority.
+	Certificate *tls.Certificate
+	// Services is where Services get their addresses. The zero value means ServiceRange.
+	Services netip.Prefix
 	Settings settings.Settings
+	// Controllers chooses among them, as upstream's flag of that name does.
+	Controllers []string
 	// EventTTL is how long an Event outlives its last write. Zero means DefaultEventTTL.
 	EventTTL time.Duration
 	Disable  []string
@@ -93,17 +104,20 @@ type Config struct {
 // Cluster is a running control plane, with the nodes that were added to it.
 type Cluster struct {
 	Config
-	API *api.API
+	API       *api.API
+	Simulator *simulator.Simulator
 
-	server    *server.Server
-	auditor   *audit.Auditor
-	encrypted *encryption.Backend
+	controllers []controller.Controller
+	server      *server.Server
+	auditor     *audit.Auditor
+	encrypted   *encryption.Backend
 	// nodes maps a node's name to its agent's http.Handler.
 	nodes sync.Map
 }
 
 // Start starts a control plane that listens nowhere and has no nodes.
 func Start(ctx context.Context, config Config) (*Cluster, error) {
+	config.Services = cmp.Or(config.Services, ServiceRange)
 	c := &Cluster{Config: config}
 	if err := c.open(ctx); err != nil {
 		config.Loop.Close()
@@ -127,8 +141,8 @@ func (c *Cluster) open(ctx context.Context) (err error) {
 		return err
 	}
 	c.API, err = api.Open(ctx, api.Config{
-		Backend: c.encrypted, Now: c.Loop.Now, Random: c.Loop, ServiceRange: ServiceRange,
-		Simulated: []netip.Prefix{simNodeRange, simPodRange}, Settings: c.Settings,
+		Backend: c.encrypted, Now: c.Loop.Now, Random: c.Loop, ServiceRange: c.Services,
+		Simulated: []netip.Prefix{simulator.NodeRange, simulator.PodRange}, Settings: c.Settings,
 		Authentication: authn.Config{Authority: c.Authority, FrontProxy: c.FrontProxy, TokenKey: c.TokenKey, Log: c.Log},
 	})
 	return err
@@ -141,9 +155,9 @@ func (c *Cluster) start() (err error) {
 	aggregator := aggregate.New(c.API.Dialer, c.FrontProxy)
 	c.server, err = server.New(server.Config{
 		API: c.API, Aggregator: aggregator, Authority: c.Authority, Node: c.nodeHandler, Now: c.Loop.Now, Log: c.Log,
-		Auditor: c.auditor, Overload: c.Settings.Overload,
+		Certificate: c.Certificate, Auditor: c.auditor, Overload: c.Settings.Overload,
 		Hosts: []string{
-			"localhost", "127.0.0.1", "::1", APIAddress.String(),
+			"localhost", "127.0.0.1", "::1", c.Services.Addr().Next().String(),
 			"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + Domain,
 		},
 	})
@@ -153,21 +167,44 @@ func (c *Cluster) start() (err error) {
 
 	// Field managers keep upstream's names, which users' tools look for.
 	own := append(controller.OfTheServer(selfdescription.Facts{
-		ClientCA: c.API.Authenticator.ClientCAs(), FrontProxyCA: c.FrontProxy.Certificate, ServiceRange: ServiceRange,
+		ClientCA: c.API.Authenticator.ClientCAs(), FrontProxyCA: c.FrontProxy.Certificate, ServiceRange: c.Services,
 		Controllers: c.Enabled(Controllers), Scheduler: c.Enabled(Scheduler),
 	}, cmp.Or(c.EventTTL, DefaultEventTTL)), controller.Controller{Name: "apiservice-availability", Component: aggregator.Availability})
 	for _, each := range own {
 		c.Run(each.Name, auth.Server, "kube-apiserver", each.Component)
 	}
-	if c.Enabled(Controllers) {
-		for _, each := range controller.All(controller.Config{Authority: c.Authority, Authenticator: c.API.Authenticator}) {
-			c.Run(each.Name, each.User(), "kube-controller-manager", each.Component)
-		}
-	}
+	c.Simulator = &simulator.Simulator{Clock: c.Loop, Agents: c}
+	c.Run("simulator", auth.Controller("simulator"), "proa-simulator", c.Simulator.Run)
 	if c.Enabled(Scheduler) {
-		c.Run("default-scheduler", &auth.User{Name: "system:kube-scheduler"}, "kube-scheduler", scheduler.Run)
+		c.Run(schedulerName, &auth.User{Name: "system:kube-scheduler"}, "kube-scheduler", scheduler.Run)
 	}
-	return nil
+	if !c.Enabled(Controllers) {
+		return nil
+	}
+	c.controllers, err = controller.Choose(controller.All(controller.Config{
+		Authority: c.Authority, Authenticator: c.API.Authenticator,
+		Beating: func(node *corev1.Node) bool { return c.Loop.Jumps() && simulator.Powered(node) },
+	}), c.Config.Controllers)
+	for _, each := range c.controllers {
+		c.Run(each.Name, each.User(), "kube-controller-manager", each.Component)
+	}
+	return err
+}
+
+const schedulerName = "default-scheduler"
+
+// Switch stops the scheduler or a running controller, or starts it again.
+func (c *Cluster) Switch(name string, on bool) error {
+	found, err := controller.Find(append([]controller.Controller{{Name: Scheduler}}, c.controllers...), name)
+	if found.Name == Scheduler {
+		found.Name = schedulerName
+	}
+	if on {
+		c.Loop.Resume(found.Name)
+	} else {
+		c.Loop.Stop(found.Name)
+	}
+	return err
 }
 
 // Enabled reports whether a part is to run.
@@ -176,7 +213,7 @@ func (c *Cluster) Enabled(part string) bool { return !slices.Contains(c.Disable,
 // Client returns a client in this process.
 func (c *Cluster) Client(user *auth.User, manager string) client.Client {
 	connected := local.New(c.API, user, manager)
-	if c.Trespass != nil {
+	if connected.Auditor = c.auditor; c.Trespass != nil {
 		connected.Confine(c.Trespass)
 	}
 	return connected
@@ -193,7 +230,7 @@ func (c *Cluster) Serve(listener net.Listener) { c.server.Serve(listener) }
 // PublishAPI keeps the Service default/kubernetes, leading to where Pods reach the API. That
 // is the zero value if they cannot.
 func (c *Cluster) PublishAPI(endpoint netip.AddrPort) {
-	c.Run("kubernetes-service", auth.Server, "kube-apiserver", builtin.Component(builtin.API(APIAddress, endpoint)))
+	c.Run("kubernetes-service", auth.Server, "kube-apiserver", builtin.Component(builtin.API(c.Services.Addr().Next(), endpoint)))
 }
 
 func (c *Cluster) nodeHandler(name string) http.Handler {

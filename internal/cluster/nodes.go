@@ -1,38 +1,21 @@
 package cluster
 
 import (
-	"encoding/binary"
-	"net/netip"
-	"runtime"
-	"strconv"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/node"
 	"github.com/proa-project/proa/internal/node/endpoint"
-	"github.com/proa-project/proa/internal/node/volume"
-	"github.com/proa-project/proa/internal/runtime/sim"
+	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/simulator"
 )
-
-// Simulated nodes and their Pods take addresses from ranges of their own, so that thousands
-// fit and none can be mistaken for a real one.
-var (
-	simNodeRange = netip.MustParsePrefix("198.18.0.0/16")
-	simPodRange  = netip.MustParsePrefix("100.64.0.0/10")
-)
-
-// Simulated reports whether an address is that of a simulated node or Pod.
-func Simulated(address netip.Addr) bool {
-	return simNodeRange.Contains(address) || simPodRange.Contains(address)
-}
-
-// MaxSimNodes is as many as simPodRange has room for.
-const MaxSimNodes = 1<<14 - 1
-
-// SimulatedLabel marks the nodes on which no process runs.
-const SimulatedLabel = "sim.proa/node"
 
 // AddNode starts a node's agent in this process.
 func (c *Cluster) AddNode(config node.Config) {
@@ -42,29 +25,47 @@ func (c *Cluster) AddNode(config node.Config) {
 	c.Loop.Run("node/"+config.Name, connected, node.Agent(config))
 }
 
-// AddSimNodes starts simulated nodes named sim-1 to sim-N, and returns their names.
-func (c *Cluster) AddSimNodes(n int) []string {
-	capacity := corev1.ResourceList{
-		corev1.ResourceCPU:              resource.MustParse("8"),
-		corev1.ResourceMemory:           resource.MustParse("32Gi"),
-		corev1.ResourceEphemeralStorage: resource.MustParse("100Gi"),
-		corev1.ResourcePods:             resource.MustParse("110"),
-	}
-	names := make([]string, n)
-	for i := range names {
-		names[i] = "sim-" + strconv.Itoa(i+1)
-		podRange := netip.PrefixFrom(offset(simPodRange, (i+1)<<8), 24)
-		simulated := sim.New(c.Loop, podRange)
-		c.AddNode(node.Config{
-			Name: names[i], Labels: map[string]string{SimulatedLabel: "true"},
-			Address: offset(simNodeRange, i+1), PodRange: podRange, Capacity: capacity,
-			Info:    corev1.NodeSystemInfo{OperatingSystem: "linux", Architecture: runtime.GOARCH, OSImage: "Simulated"},
-			Runtime: simulated, Prober: simulated, Volumes: volume.Nowhere{},
-		})
-	}
-	return names
+// StopNode ends a node's agent, as a crash would.
+func (c *Cluster) StopNode(name string) {
+	c.nodes.Delete(name)
+	c.Loop.Stop("node/" + name)
 }
 
-func offset(within netip.Prefix, n int) netip.Addr {
-	return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, binary.BigEndian.Uint32(within.Addr().AsSlice())+uint32(n))))
+// KeepSimNodes makes the Nodes of some groups, and deletes those that an earlier start made
+// for others. A Node that is there already stays as it is, unless its group has changed. It
+// returns the names of those that are to run.
+func (c *Cluster) KeepSimNodes(ctx context.Context, groups []simulator.Group) (names []string, err error) {
+	wanted, err := simulator.Nodes(groups)
+	if err != nil {
+		return nil, err
+	}
+	earlier := map[string]*corev1.Node{}
+	for _, obj := range c.API.Reader().List(kinds.Node.Resource(), object.Query{}) {
+		if obj.GetAnnotations()[simulator.GroupAnnotation] != "" {
+			earlier[obj.GetName()] = obj.(*corev1.Node)
+		}
+	}
+	var removals, creations []client.Write
+	for _, node := range wanted {
+		if found := earlier[node.Name]; found != nil && found.Annotations[simulator.GroupAnnotation] == node.Annotations[simulator.GroupAnnotation] {
+			delete(earlier, node.Name)
+			node = found
+		} else {
+			creations = append(creations, client.Create(node))
+		}
+		if simulator.Powered(node) {
+			names = append(names, node.Name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(earlier)) {
+		removals = append(removals, client.Delete(earlier[name]))
+	}
+	for _, writes := range [][]client.Write{removals, creations} {
+		for _, result := range c.Client(auth.Controller("simulator"), "proa-simulator").Write(ctx, writes...) {
+			if result.Err != nil {
+				return nil, fmt.Errorf("making the simulated nodes: %w", result.Err)
+			}
+		}
+	}
+	return names, nil
 }

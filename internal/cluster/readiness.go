@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/proa-project/proa/internal/controller"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -27,8 +29,10 @@ func readyAt(node *corev1.Node) int {
 // takesPods reports whether a node is Ready, and rid of the taints that say otherwise. They
 // stay if no controller runs.
 func (c *Cluster) takesPods(node *corev1.Node) bool {
-	return readyAt(node) >= 0 && (nodelifecycle.Settled(node) || !c.Enabled(Controllers))
+	return readyAt(node) >= 0 && (nodelifecycle.Settled(node) || !slices.ContainsFunc(c.controllers, keepsTaints))
 }
+
+func keepsTaints(c controller.Controller) bool { return c.Name == "node-lifecycle-controller" }
 
 // AwaitReady returns once the named nodes take Pods. It is for the real clock.
 func (c *Cluster) AwaitReady(ctx context.Context, names []string) error {
@@ -52,26 +56,17 @@ func (c *Cluster) AwaitReady(ctx context.Context, names []string) error {
 	}
 }
 
-// MarkAbsent takes Ready from the nodes that an earlier start ran and this one does not, so
-// that no Pod is sent to them.
-func (c *Cluster) MarkAbsent(ctx context.Context, running []string, realNode string) error {
-	present := sets.New(running...)
-	var writes []client.Write
-	for _, record := range c.API.View(kinds.Node.Resource()).List(object.Query{}) {
-		node := record.Object().(*corev1.Node)
-		ours := node.Name == realNode || node.Labels[SimulatedLabel] != ""
-		if i := readyAt(node); i >= 0 && ours && !present.Has(node.Name) {
-			node = node.DeepCopy()
-			ready := &node.Status.Conditions[i]
-			ready.Status, ready.LastTransitionTime = corev1.ConditionUnknown, metav1.NewTime(c.Loop.Now())
-			ready.Reason, ready.Message = "NodeStatusUnknown", "Proa was started without this node."
-			writes = append(writes, client.UpdateStatus(node))
-		}
+// MarkAbsent takes Ready from the real node, which an earlier start ran and this one does
+// not, so that no Pod is sent to it.
+func (c *Cluster) MarkAbsent(ctx context.Context, name string) error {
+	node, _ := c.API.Reader().Get(kinds.Node.Resource(), object.Key{Name: name}).(*corev1.Node)
+	if node == nil || readyAt(node) < 0 {
+		return nil
 	}
-	for _, result := range c.Client(auth.Controller("node-controller"), "kube-controller-manager").Write(ctx, writes...) {
-		if result.Err != nil {
-			return result.Err
-		}
-	}
-	return nil
+	node = node.DeepCopy()
+	ready := &node.Status.Conditions[readyAt(node)]
+	ready.Status, ready.LastTransitionTime = corev1.ConditionUnknown, metav1.NewTime(c.Loop.Now())
+	ready.Reason, ready.Message = "NodeStatusUnknown", "Proa was started without this node."
+	node.ResourceVersion = "" // a controller may be changing its taints
+	return c.Client(auth.Controller("node-controller"), "kube-controller-manager").Write(ctx, client.UpdateStatus(node))[0].Err
 }

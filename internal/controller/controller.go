@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/proa-project/proa/internal/controller/roleaggregation"
 
 	"github.com/proa-project/proa/internal/auth"
@@ -28,6 +30,9 @@ import (
 type Config struct {
 	Authority     *auth.Authority
 	Authenticator *authn.Authenticator
+	// Beating reports whether a node is known to be alive, however old its heartbeat. On the
+	// virtual clock that spares simulated nodes a write every ten seconds.
+	Beating func(*corev1.Node) bool
 }
 
 // Controller is a component with upstream's name for it.
@@ -41,7 +46,7 @@ type Controller struct {
 
 // All returns the controllers in the order in which they start.
 func All(config Config) []Controller {
-	return slices.Concat(ofIdentities(config), ofLimits(), []Controller{
+	return slices.Concat(ofIdentities(config), ofLimits(), ofBatches(), ofSets(), []Controller{
 		{"serviceaccount-controller", "service-account-controller", serviceaccount.Run},
 		{"root-ca-certificate-publisher-controller", "root-ca-cert-publisher", rootca.Publisher(config.Authority.Certificate)},
 		{"clusterrole-aggregation-controller", "clusterrole-aggregation-controller", roleaggregation.Run},

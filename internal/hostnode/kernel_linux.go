@@ -4,7 +4,8 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/proa-project/proa/internal/cluster"
+	"github.com/proa-project/proa/internal/simulator"
+
 	"github.com/proa-project/proa/internal/network"
 	"github.com/proa-project/proa/internal/network/proxy"
 )
@@ -24,7 +25,7 @@ func (r realEndpoints) UpdateServices(changed network.Services) error {
 func withoutSimulated(services network.Services) network.Services {
 	kept := make(network.Services, len(services))
 	for frontend, endpoints := range services {
-		kept[frontend] = slices.DeleteFunc(slices.Clone(endpoints), func(e netip.AddrPort) bool { return cluster.Simulated(e.Addr()) })
+		kept[frontend] = slices.DeleteFunc(slices.Clone(endpoints), func(e netip.AddrPort) bool { return simulator.Owns(e.Addr()) })
 	}
 	return kept
 }

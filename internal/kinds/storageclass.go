@@ -2,6 +2,7 @@ package kinds
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -29,9 +30,14 @@ var StorageClass = define(Info{
 	},
 	ValidateCreate: validateStorageClass,
 	ValidateUpdate: revalidate(validateStorageClass, func(errs *check.Errors, c, old *storagev1.StorageClass) {
-		errs.Immutable(field.NewPath("parameters"), c.Parameters, old.Parameters)
-		errs.Immutable(field.NewPath("provisioner"), c.Provisioner, old.Provisioner)
-		errs.Immutable(field.NewPath("reclaimPolicy"), c.ReclaimPolicy, old.ReclaimPolicy)
+		keep := func(name string, kept bool) {
+			if !kept {
+				errs.Forbidden(field.NewPath(name), "updates to "+name+" are forbidden.")
+			}
+		}
+		keep("parameters", maps.Equal(c.Parameters, old.Parameters))
+		keep("provisioner", c.Provisioner == old.Provisioner)
+		keep("reclaimPolicy", *c.ReclaimPolicy == *old.ReclaimPolicy)
 		errs.Immutable(field.NewPath("volumeBindingMode"), c.VolumeBindingMode, old.VolumeBindingMode)
 	}),
 	Warnings: func(c, _ *storagev1.StorageClass) (warnings []string) {

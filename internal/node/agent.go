@@ -20,17 +20,28 @@ const retryLimit = 10 * time.Second
 
 // Config describes a node.
 type Config struct {
-	Name     string
-	Labels   map[string]string
-	Address  netip.Addr
-	PodRange netip.Prefix
-	Capacity corev1.ResourceList
-	Info     corev1.NodeSystemInfo
-	DNS      DNS
+	Name string
+	// Registered says that someone else makes the Node.
+	Registered bool
+	Address    netip.Addr
+	PodRange   netip.Prefix
+	Capacity   corev1.ResourceList
+	Info       corev1.NodeSystemInfo
+	DNS        DNS
 
 	Runtime runtime.Runtime
 	Prober  runtime.Prober
 	Volumes Volumes
+	// Script is nil unless the node is simulated.
+	Script Script
+}
+
+// Script is how a simulated Pod departs from what its spec alone would give.
+type Script interface {
+	// StartDelay is how long the Pod waits before its sandbox is made.
+	StartDelay(pod *corev1.Pod) time.Duration
+	// ImpliedProbe returns a readiness probe for a container that has none, if it needs one.
+	ImpliedProbe(pod *corev1.Pod, container *corev1.Container) *corev1.Probe
 }
 
 // Volumes makes the directories that containers mount.

@@ -58,6 +58,11 @@ func (a *agent) bringUp(state *podState) loop.Plan {
 		return plan
 	}
 	if !state.sandboxUp {
+		if a.Script != nil {
+			if due := state.seenAt.Add(a.Script.StartDelay(state.pod)); a.env.Now().Before(due) {
+				return plan.WakeBy(due)
+			}
+		}
 		return plan.Then(a.startSandbox(state))
 	}
 

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -25,8 +26,8 @@ const (
 
 func (k probeKind) String() string { return [...]string{"Startup", "Readiness", "Liveness"}[k] }
 
-func (k probeKind) of(container *corev1.Container) *corev1.Probe {
-	return [...]*corev1.Probe{container.StartupProbe, container.ReadinessProbe, container.LivenessProbe}[k]
+func (k probeKind) of(m member) *corev1.Probe {
+	return [...]*corev1.Probe{m.spec.StartupProbe, cmp.Or(m.spec.ReadinessProbe, m.impliedProbe), m.spec.LivenessProbe}[k]
 }
 
 // Upstream takes about a second to notice that a container runs, and users' probes rely on
@@ -53,8 +54,11 @@ type probeState struct {
 
 func (a *agent) wakeProbes(state *podState) {
 	for _, m := range state.members() {
+		if a.Script != nil && m.role != initRole && m.spec.ReadinessProbe == nil && m.impliedProbe == nil {
+			m.impliedProbe = a.Script.ImpliedProbe(state.pod, m.spec)
+		}
 		for kind := range probeKinds {
-			if kind.of(m.spec) != nil {
+			if kind.of(m) != nil {
 				m.probes[kind].restsUntil = time.Time{}
 				a.probes.Add(probeKey{state.uid, m.name, kind})
 			}
@@ -69,8 +73,8 @@ func (a *agent) decideProbe(key probeKey) loop.Plan {
 	}
 	members := state.members()
 	m := members[slices.IndexFunc(members, func(m member) bool { return m.name == key.container })]
-	probe, progress := key.kind.of(m.spec), &m.probes[key.kind]
-	if !m.running() || m.started() == (key.kind == startup) || key.kind != readiness && !m.stop.since.IsZero() {
+	probe, progress := key.kind.of(m), &m.probes[key.kind]
+	if probe == nil || !m.running() || m.started() == (key.kind == startup) || key.kind != readiness && !m.stop.since.IsZero() {
 		return loop.Plan{}
 	}
 	if progress.due.IsZero() {
@@ -114,7 +118,7 @@ func countsFrom(kind probeKind, probe *corev1.Probe, startedAt time.Time) time.T
 }
 
 func (a *agent) probed(state *podState, m member, kind probeKind, began time.Time, result runtime.ProbeResult) {
-	probe, progress := kind.of(m.spec), &m.probes[kind]
+	probe, progress := kind.of(m), &m.probes[kind]
 	if counts := countsFrom(kind, probe, m.current.StartedAt); !result.Passed && began.Before(counts) {
 		wait := max(began.Sub(m.current.StartedAt)/2, firstEarlyRetry, result.Holds)
 		progress.due = loop.Plan{WakeAt: counts}.WakeBy(began.Add(wait)).WakeAt

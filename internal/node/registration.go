@@ -38,7 +38,7 @@ type registration struct {
 }
 
 func (a *agent) register() {
-	r := &registration{agent: a}
+	r := &registration{agent: a, registered: a.Registered}
 	nodes, leases := newQueue(a.env, r.decideNode), newQueue(a.env, r.decideLease)
 	loop.Watch(a.env, client.Scope{Name: a.Name}, func(old, _ *corev1.Node) {
 		if nodes.Add(struct{}{}); old == nil {
@@ -65,7 +65,7 @@ func (r *registration) decideNode(struct{}) loop.Plan {
 	status := r.nodeStatus(node.Status, now)
 	heard := status.Conditions[slices.IndexFunc(status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady })]
 	if due := heard.LastHeartbeatTime.Add(statusInterval); now.Before(due) && equality.Semantic.DeepEqual(&status, &node.Status) {
-		return loop.Plan{WakeAt: due}
+		return loop.Plan{WakeAt: due, Routine: true}
 	}
 	for i, condition := range status.Conditions {
 		if slices.ContainsFunc(healthy, func(c corev1.NodeCondition) bool { return c.Type == condition.Type }) {
@@ -77,13 +77,17 @@ func (r *registration) decideNode(struct{}) loop.Plan {
 	return loop.Do(loop.Write(client.UpdateStatus(reported)))
 }
 
-func (r *registration) newNode(now time.Time) *corev1.Node {
-	labels := map[string]string{
-		corev1.LabelHostname: r.Name, corev1.LabelOSStable: r.Info.OperatingSystem, corev1.LabelArchStable: r.Info.Architecture,
+// OwnLabels returns the labels that every node registers with.
+func OwnLabels(name string, info corev1.NodeSystemInfo) map[string]string {
+	return map[string]string{
+		corev1.LabelHostname: name, corev1.LabelOSStable: info.OperatingSystem, corev1.LabelArchStable: info.Architecture,
+		"beta.kubernetes.io/os": info.OperatingSystem, "beta.kubernetes.io/arch": info.Architecture,
 	}
-	maps.Copy(labels, r.Labels)
+}
+
+func (r *registration) newNode(now time.Time) *corev1.Node {
 	return &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: r.Name, Labels: labels},
+		ObjectMeta: metav1.ObjectMeta{Name: r.Name, Labels: OwnLabels(r.Name, r.Info)},
 		Spec:       corev1.NodeSpec{PodCIDR: r.PodRange.String(), PodCIDRs: []string{r.PodRange.String()}},
 		Status:     r.nodeStatus(corev1.NodeStatus{}, now),
 	}
@@ -125,7 +129,7 @@ func (r *registration) decideLease(struct{}) loop.Plan {
 	if lease == nil {
 		lease, write = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}, client.Create
 	} else if renewed := lease.Spec.RenewTime; renewed != nil && !now.Before(renewed.Time) && now.Sub(renewed.Time) < leaseInterval {
-		return loop.Plan{WakeAt: renewed.Add(leaseInterval)}
+		return loop.Plan{WakeAt: renewed.Add(leaseInterval), Routine: true}
 	}
 	lease = object.Shallow(lease)
 	lease.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}}

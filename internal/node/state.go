@@ -51,8 +51,9 @@ type containerState struct {
 	// crashDelay is how long to wait after current ends.
 	crashDelay time.Duration
 
-	stop   stopState
-	probes [probeKinds]probeState
+	stop         stopState
+	probes       [probeKinds]probeState
+	impliedProbe *corev1.Probe
 }
 
 func (s *podState) container(name string) *containerState {
@@ -171,7 +172,7 @@ func (m member) ready() bool {
 	if m.role == initRole {
 		return m.succeeded()
 	}
-	return m.started() && (m.spec.ReadinessProbe == nil || m.probes[readiness].passing)
+	return m.started() && (readiness.of(m) == nil || m.probes[readiness].passing)
 }
 
 // wantsRun reports whether a container that is not running should be, in a Pod that goes on.

@@ -42,6 +42,27 @@ type Dialer struct {
 	turn    atomic.Uint32
 	mu      sync.Mutex
 	clients *lru.Cache
+	// standIns maps a Service's key to its StandIn.
+	standIns sync.Map
+}
+
+// StandIn answers for a Service, on all its ports.
+type StandIn struct {
+	Address string
+	// Trusted skips the check of its certificate.
+	Trusted bool
+}
+
+// Replace sends the calls for a Service, which need not exist, to a stand-in.
+func (d *Dialer) Replace(service object.Key, with StandIn) {
+	d.standIns.Store(service, with)
+	d.Close()
+}
+
+func (d *Dialer) standIn(service object.Key) StandIn {
+	found, _ := d.standIns.Load(service)
+	standIn, _ := found.(StandIn)
+	return standIn
 }
 
 // Service is one port of a Service.
@@ -57,6 +78,9 @@ func (s Service) Host() string {
 
 // Resolve returns the host and port of one of a Service's ready endpoints, taking turns.
 func (d *Dialer) Resolve(target Service) (string, error) {
+	if address := d.standIn(target.Key).Address; address != "" {
+		return address, nil
+	}
 	service, _ := d.Cluster.Get(corev1.Resource("services"), target.Key).(*corev1.Service)
 	if service == nil {
 		return "", fmt.Errorf("service %q not found", target.Key.Name)
@@ -125,7 +149,9 @@ func (d *Dialer) Client(peer Peer) (*http.Client, error) {
 		return known.(*http.Client), nil
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: peer.SkipVerify}
-	if peer.CABundle != "" {
+	if d.standIn(peer.Service.Key).Trusted {
+		config.InsecureSkipVerify = true
+	} else if peer.CABundle != "" {
 		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(peer.CABundle)) {
 			return nil, errors.New("unable to load root certificates: unable to parse bytes as PEM block")
 		}

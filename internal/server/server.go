@@ -4,6 +4,7 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -37,6 +38,8 @@ type Config struct {
 	Overload overload.Options
 	// Hosts are the names and addresses that the serving certificate is for.
 	Hosts []string
+	// Certificate, if set, is served in place of one from Authority.
+	Certificate *tls.Certificate
 	// Node returns the endpoint of a node's agent, or nil if it has none.
 	Node func(name string) http.Handler
 	// Now is the cluster's clock, from which tables work out ages.

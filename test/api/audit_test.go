@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -218,5 +219,21 @@ func TestWritesInProcessAreAudited(t *testing.T) {
 		"system:apiserver delete " + configMaps + "/a ResponseComplete 404 request response",
 	}; !slices.Equal(got, want) {
 		t.Errorf("%q", got)
+	}
+}
+func TestControllersAreAudited(t *testing.T) {
+	flags, log := auditFlags(t, "omitStages: [RequestReceived]\nrules: [{level: RequestResponse}]")
+	s := startWhole(t, flags...)
+	const sets = "/apis/apps/v1/namespaces/default/replicasets"
+	s.expect(201, "", "POST", sets, `{"metadata": {"name": "web"}, "spec": {"selector": {"matchLabels": {"a": "b"}},
+		"template": {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "c", "image": "i"}]}}}}`)
+	s.clock.Advance(time.Minute)
+	s.expect(200, "", "PATCH", sets+"/web", `{"spec": {"replicas": 0}}`, "Content-Type", mergePatch)
+	s.clock.Settle()
+	if !slices.ContainsFunc(s.auditTrail(log), func(e auditv1.Event) bool {
+		return e.Verb == "delete" && strings.HasPrefix(e.RequestURI, "/api/v1/namespaces/default/pods/web-") &&
+			e.User.Username == "system:serviceaccount:kube-system:replicaset-controller" && e.ResponseStatus.Code == http.StatusOK
+	}) {
+		t.Error("the log does not say who deleted the Pod")
 	}
 }

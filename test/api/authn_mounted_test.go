@@ -38,7 +38,7 @@ func (k *keptFiles) text(name string) string { return string(k.files[name].Data)
 // runWithFiles runs a Pod of the account "app" on a node that has files, but no processes.
 func (s *server) runWithFiles(spec string) *keptFiles {
 	kept, podRange := &keptFiles{files: map[string]volume.File{}}, netip.MustParsePrefix("100.64.1.0/24")
-	simulated := sim.New(s.clock.Loop, podRange)
+	simulated := sim.New(s.clock.Loop, podRange, &sim.Scripts{})
 	s.cluster.AddNode(node.Config{
 		Name: "worker", Address: netip.MustParseAddr("198.18.0.1"), PodRange: podRange, Runtime: simulated, Prober: simulated, Volumes: kept,
 		Capacity: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Gi"), corev1.ResourcePods: resource.MustParse("10")},
@@ -119,7 +119,7 @@ func TestMountedTokenBelongsToThePodsUser(t *testing.T) {
 
 func TestMountedTokenIsNotAskedForOnASimulatedNode(t *testing.T) {
 	s := startWhole(t)
-	s.cluster.AddSimNodes(1)
+	s.addSimNodes(1)
 	s.createYAML(inDefault+"serviceaccounts", "{metadata: {name: app}}")
 	s.createYAML(inDefault+"pods", `{metadata: {name: app}, spec: {serviceAccountName: app, containers: [{name: c, image: i, volumeMounts: [{name: v, mountPath: /v}]}],
 		volumes: [{name: v, projected: {sources: [{secret: {name: late}}, {serviceAccountToken: {path: token}}]}}]}}`)

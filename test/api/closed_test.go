@@ -44,7 +44,7 @@ func routes(s *server) []string {
 
 func TestEveryRouteIsClosed(t *testing.T) {
 	s := start(t)
-	s.cluster.AddSimNodes(1)
+	s.addSimNodes(1)
 	s.clock.Settle()
 	const (
 		health    = `^GET /(healthz|livez|readyz|version)$`

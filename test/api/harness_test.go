@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/proa-project/proa/internal/simulator"
+
 	"github.com/proa-project/proa/internal/settings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -124,4 +126,8 @@ func (s *server) expect(code int, text, method, path, body string, headers ...st
 // revision changes with every commit.
 func (s *server) revision() string {
 	return must(s.CoreV1().ConfigMaps("").List(s.t.Context(), metav1.ListOptions{})).ResourceVersion
+}
+
+func (s *server) addSimNodes(count int) {
+	must(s.cluster.KeepSimNodes(s.t.Context(), []simulator.Group{{Count: count}}))
 }

@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/proa-project/proa/internal/audit"
+	"github.com/proa-project/proa/internal/audit/inprocess"
+
 	"github.com/proa-project/proa/internal/auth/authz"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,6 +24,9 @@ import (
 
 // Client implements client.Client.
 type Client struct {
+	// Auditor, if set, records the writes.
+	Auditor *audit.Auditor
+
 	api     *api.API
 	user    *auth.User
 	manager string
@@ -139,7 +145,7 @@ func (c *Client) Write(ctx context.Context, writes ...client.Write) []client.Res
 			User: c.user, Manager: c.manager,
 		})
 	}
-	for n, result := range c.api.Write(ctx, requests...) {
+	for n, result := range inprocess.Write(ctx, c.Auditor, c.api, requests...) {
 		results[positions[n]] = client.Result{Object: result.Object, Err: result.Err}
 	}
 	return results

@@ -162,7 +162,7 @@ func TestNodeAgentRunsAPod(t *testing.T) {
 	c, agents := w.connect(nil), loop.NewReal(quiet)
 	t.Cleanup(agents.Close)
 	podRange := netip.MustParsePrefix("100.64.1.0/24")
-	simulated := sim.New(agents, podRange)
+	simulated := sim.New(agents, podRange, &sim.Scripts{})
 	agents.Run("node", c, node.Agent(node.Config{
 		Name: "far", Address: netip.MustParseAddr("198.18.0.1"), PodRange: podRange,
 		Capacity: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")},

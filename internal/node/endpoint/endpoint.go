@@ -39,11 +39,11 @@ type Handler struct {
 // ServeHTTP answers /healthz, /pods and /ACTION/NAMESPACE/POD[/CONTAINER].
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	parts := append(strings.Split(strings.TrimPrefix(r.URL.Path, "/"), "/"), "", "", "")
-	pods := client.List[*corev1.Pod](h.Cluster, client.Scope{Node: h.Node, Namespace: parts[1], Name: parts[2]}.Query())
 	if serve := nodeActions[parts[0]]; serve != nil {
-		serve(w, pods)
+		serve(h, w, client.List[*corev1.Pod](h.Cluster, client.Scope{Node: h.Node}.Query()))
 		return
 	}
+	pods := client.List[*corev1.Pod](h.Cluster, client.Scope{Node: h.Node, Namespace: parts[1], Name: parts[2]}.Query())
 	err := error(apierrors.NewNotFound(corev1.Resource("pods"), parts[2]))
 	if serve := podActions[parts[0]]; serve != nil && len(pods) == 1 && parts[2] != "" {
 		err = serve(h, w, r, pods[0], parts[3])
@@ -53,7 +53,9 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-var nodeActions = map[string]func(http.ResponseWriter, []*corev1.Pod){"healthz": health, "pods": listPods}
+var nodeActions = map[string]func(*Handler, http.ResponseWriter, []*corev1.Pod){
+	"healthz": (*Handler).health, "pods": (*Handler).listPods, "stats": (*Handler).stats,
+}
 
 var podActions = map[string]func(h *Handler, w http.ResponseWriter, r *http.Request, pod *corev1.Pod, container string) error{
 	"containerLogs": (*Handler).logs,
@@ -68,11 +70,11 @@ func Actions() []string {
 	return slices.AppendSeq(slices.Collect(maps.Keys(nodeActions)), maps.Keys(podActions))
 }
 
-func health(w http.ResponseWriter, _ []*corev1.Pod) {
+func (*Handler) health(w http.ResponseWriter, _ []*corev1.Pod) {
 	_, _ = w.Write([]byte("ok")) // a client that has gone cannot be told
 }
 
-func listPods(w http.ResponseWriter, pods []*corev1.Pod) {
+func (*Handler) listPods(w http.ResponseWriter, pods []*corev1.Pod) {
 	list := &wire.List{Kind: corev1.SchemeGroupVersion.WithKind("PodList")}
 	for _, pod := range pods {
 		list.Items = append(list.Items, pod)

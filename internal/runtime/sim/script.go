@@ -1,49 +1,108 @@
 package sim
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/proa-project/proa/internal/runtime"
 )
 
-// annotationPrefix begins the annotations that script a Pod's containers. A suffix of
+// AnnotationPrefix begins the annotations that script a Pod's containers. A suffix of
 // ".NAME" narrows one to a single container.
-const annotationPrefix = "sim.proa/"
+const AnnotationPrefix = "sim.proa/"
 
-// never is longer than any run, and short enough to add to a time.
-const never = time.Duration(math.MaxInt64 / 2)
+// Never is longer than any run, and short enough to add to a time.
+const Never = time.Duration(math.MaxInt64 / 2)
 
 // script is how one container behaves.
 type script struct {
-	runFor   time.Duration
-	exitCode int32
+	// startAfter is how long the Pod waits on its node before anything starts.
+	startAfter time.Duration
+	runFor     time.Duration
+	exitCode   int32
 	// readyAfter is when its startup and readiness probes begin to pass, and liveFor when
 	// its liveness probe begins to fail.
 	readyAfter, liveFor time.Duration
 	// stopAfter is how long it takes to obey the stop signal.
 	stopAfter time.Duration
+	usage     runtime.Usage
 }
 
-func scriptOf(pod *corev1.Pod, container *corev1.Container) (script, error) {
-	s := script{runFor: never, liveFor: never}
-	runsOnce := container.RestartPolicy == nil && slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == container.Name })
+// Scripts gives Pods annotations that they do not have. It is safe for concurrent use.
+type Scripts struct {
+	mu    sync.RWMutex
+	rules []rule
+}
+
+type rule struct {
+	selector    labels.Selector
+	annotations map[string]string
+}
+
+// Add scripts the Pods that a selector matches. It takes the place of earlier scripts for them.
+func (s *Scripts) Add(selector labels.Selector, annotations map[string]string) error {
+	if _, err := read(annotations, &corev1.Pod{}, &corev1.Container{}); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.rules = append(s.rules, rule{selector, annotations})
+	return nil
+}
+
+func (s *Scripts) of(pod *corev1.Pod, container *corev1.Container) (script, error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, r := range slices.Backward(s.rules) {
+		if r.selector.Matches(labels.Set(pod.Labels)) {
+			merged := maps.Clone(r.annotations)
+			maps.Copy(merged, pod.Annotations)
+			return read(merged, pod, container)
+		}
+	}
+	return read(pod.Annotations, pod, container)
+}
+
+func read(annotations map[string]string, pod *corev1.Pod, container *corev1.Container) (script, error) {
+	s := script{runFor: Never, liveFor: Never}
+	named := func(name string) func(corev1.Container) bool {
+		return func(c corev1.Container) bool { return c.Name == name }
+	}
+	runsOnce := container.RestartPolicy == nil && slices.ContainsFunc(pod.Spec.InitContainers, named(container.Name))
 	if runsOnce {
 		s.runFor = 0
 	}
-	// In key order, a setting for one container comes after the Pod's and so overrides it.
-	for _, key := range slices.Sorted(maps.Keys(pod.Annotations)) {
-		setting, ours := strings.CutPrefix(key, annotationPrefix)
-		setting, only, narrowed := strings.Cut(setting, ".")
-		if !ours || narrowed && only != container.Name || !narrowed && runsOnce {
-			continue
+	var keys []string
+	for key := range annotations {
+		if strings.HasPrefix(key, AnnotationPrefix) {
+			keys = append(keys, key)
 		}
-		if err := s.set(setting, pod.Annotations[key]); err != nil {
+	}
+	// In key order, a setting for one container comes after the Pod's and so overrides it.
+	slices.Sort(keys)
+	for _, key := range keys {
+		setting, only, narrowed := strings.Cut(strings.TrimPrefix(key, AnnotationPrefix), ".")
+		var err error
+		switch {
+		case narrowed && !slices.ContainsFunc(pod.Spec.Containers, named(only)) && !slices.ContainsFunc(pod.Spec.InitContainers, named(only)):
+			err = fmt.Errorf("the Pod has no container %q", only)
+		case narrowed && setting == "start-after":
+			err = errors.New("it can be set only for the whole Pod")
+		case narrowed && only == container.Name, !narrowed && !runsOnce:
+			err = s.set(setting, annotations[key])
+		}
+		if err != nil {
 			return s, fmt.Errorf("annotation %s: %w", key, err)
 		}
 	}
@@ -51,23 +110,37 @@ func scriptOf(pod *corev1.Pod, container *corev1.Container) (script, error) {
 }
 
 func (s *script) set(setting, value string) error {
-	if setting == "exit-code" {
+	switch setting {
+	case "exit-code":
 		code, err := strconv.ParseUint(value, 10, 8)
 		if s.exitCode = int32(code); err != nil {
 			return fmt.Errorf("%q is not a number from 0 to 255", value)
 		}
 		return nil
+	case "cpu", "memory":
+		amount, err := resource.ParseQuantity(value)
+		if err != nil || amount.Sign() < 0 {
+			return fmt.Errorf(`%q is not a quantity such as "250m" or "64Mi"`, value)
+		}
+		if setting == "cpu" {
+			s.usage.Millicores = amount.MilliValue()
+		} else {
+			s.usage.MemoryBytes = amount.Value()
+		}
+		return nil
 	}
-	field := map[string]*time.Duration{"run-for": &s.runFor, "ready-after": &s.readyAfter, "live-for": &s.liveFor, "stop-after": &s.stopAfter}[setting]
+	field := map[string]*time.Duration{
+		"start-after": &s.startAfter, "run-for": &s.runFor, "ready-after": &s.readyAfter, "live-for": &s.liveFor, "stop-after": &s.stopAfter,
+	}[setting]
 	if field == nil {
-		return fmt.Errorf("%q is none of run-for, exit-code, ready-after, live-for and stop-after", setting)
+		return fmt.Errorf("%q is none of start-after, ready-after, run-for, exit-code, live-for, stop-after, cpu and memory", setting)
 	}
 	if value == "never" || value == "forever" {
-		*field = never
+		*field = Never
 		return nil
 	}
 	d, err := time.ParseDuration(value)
-	if *field = min(d, never); err != nil || d < 0 {
+	if *field = min(d, Never); err != nil || d < 0 {
 		return fmt.Errorf(`%q is not a duration such as "30s", or "never"`, value)
 	}
 	return nil

@@ -28,6 +28,7 @@ var errNoProcess = errors.New("the Pod is on a simulated node, where no process 
 type Runtime struct {
 	clock    loop.Clock
 	podRange netip.Prefix
+	scripts  *Scripts
 
 	mu        sync.Mutex
 	sandboxes map[types.UID]*runtime.Sandbox
@@ -39,14 +40,15 @@ type Runtime struct {
 
 type run struct {
 	runtime.Container
-	script script
-	timers []func()
+	script      script
+	timers      []func()
+	outOfMemory bool
 }
 
 // New returns a runtime that gives its Pods addresses from podRange.
-func New(clock loop.Clock, podRange netip.Prefix) *Runtime {
+func New(clock loop.Clock, podRange netip.Prefix, scripts *Scripts) *Runtime {
 	return &Runtime{
-		clock: clock, podRange: podRange, last: podRange.Addr().Next(),
+		clock: clock, podRange: podRange, scripts: scripts, last: podRange.Addr().Next(),
 		sandboxes: map[types.UID]*runtime.Sandbox{}, runs: map[string]*run{}, inUse: map[netip.Addr]bool{},
 	}
 }
@@ -152,7 +154,7 @@ func (r *Runtime) RemoveSandbox(_ context.Context, pod types.UID) error {
 
 // StartContainer implements runtime.Runtime.
 func (r *Runtime) StartContainer(_ context.Context, spec runtime.ContainerSpec) (runtime.Container, error) {
-	script, err := scriptOf(spec.Pod, spec.Container)
+	script, err := r.scripts.of(spec.Pod, spec.Container)
 	if err != nil {
 		return runtime.Container{}, err
 	}
@@ -164,6 +166,10 @@ func (r *Runtime) StartContainer(_ context.Context, spec runtime.ContainerSpec) 
 		Image: spec.Image.Name, ImageID: spec.Image.ID, StartedAt: r.clock.Now(),
 	}}
 	r.runs[started.ID] = started
+	if limit := spec.Container.Resources.Limits.Memory().Value(); limit > 0 && script.usage.MemoryBytes > limit {
+		started.outOfMemory = true
+		r.endAfter(started, 0, killedCode)
+	}
 	r.endAfter(started, script.runFor, script.exitCode)
 	return started.Container, nil
 }
@@ -171,7 +177,7 @@ func (r *Runtime) StartContainer(_ context.Context, spec runtime.ContainerSpec) 
 const killedCode = 128 + 9
 
 func (r *Runtime) endAfter(ending *run, d time.Duration, code int32) {
-	if d == never || ending.Exit != nil {
+	if d == Never || ending.Exit != nil {
 		return
 	}
 	ending.timers = append(ending.timers, r.clock.AfterFunc(d, func() {
@@ -188,8 +194,13 @@ func (r *Runtime) end(ending *run, code int32) {
 	for _, stop := range ending.timers {
 		stop()
 	}
+	if ending.outOfMemory {
+		code = killedCode
+	}
 	if ending.Exit = (&runtime.Exit{Code: code, Reason: "Error", At: r.clock.Now()}); code == 0 {
 		ending.Exit.Reason = "Completed"
+	} else if ending.outOfMemory {
+		ending.Exit.Reason = "OOMKilled"
 	}
 	r.exited(ending.Container)
 }
@@ -217,27 +228,6 @@ func (r *Runtime) KillContainer(_ context.Context, id string) error {
 // RemoveContainer implements runtime.Runtime.
 func (r *Runtime) RemoveContainer(_ context.Context, id string) error {
 	return r.with(id, func(*run) { delete(r.runs, id) })
-}
-
-// Probe implements runtime.Prober. It reads the script afresh, so that a change to the Pod's
-// annotations can turn a running container ready or unready.
-func (r *Runtime) Probe(_ context.Context, target runtime.ProbeTarget) runtime.ProbeResult {
-	script, err := scriptOf(target.Pod, target.Container)
-	if err != nil {
-		return runtime.ProbeResult{Message: err.Error(), Holds: never}
-	}
-	var age time.Duration
-	_ = r.with(target.ContainerID, func(probed *run) { age = r.clock.Now().Sub(probed.StartedAt) }) // never fails
-
-	turnsAt, passesBefore := script.readyAfter, false
-	if target.Probe == target.Container.LivenessProbe {
-		turnsAt, passesBefore = script.liveFor, true
-	}
-	result := runtime.ProbeResult{Passed: passesBefore == (age < turnsAt), Message: "as scripted", Holds: never}
-	if age < turnsAt {
-		result.Holds = turnsAt - age
-	}
-	return result
 }
 
 // FindImage implements runtime.Images. A simulated node has every image, except those of a

@@ -1,0 +1,3 @@
+package controller
+
+func ofBatches() []Controller { return nil }

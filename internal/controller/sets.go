@@ -1,0 +1,3 @@
+package controller
+
+func ofSets() []Controller { return nil }

@@ -1,0 +1,112 @@
+// Package operator runs a controller-runtime manager in step with a proatest cluster, so that
+// Settle waits for its controllers and Advance brings on their RequeueAfter.
+package operator
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"reflect"
+	"sync"
+
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"github.com/proa-project/proa/proatest"
+)
+
+// Start makes a manager from options, passes it to setup, starts it and settles. It runs until
+// the test ends. The manager opens no port and elects no leader; give its WebhookMux to
+// [proatest.Cluster.Serve] to have its webhooks called.
+//
+// The controllers need no change, unless they reconcile another type than reconcile.Request:
+// those must be given [proatest.NewQueue].
+func Start(t proatest.T, cluster *proatest.Cluster, options manager.Options, setup func(manager.Manager) error) manager.Manager {
+	t.Helper()
+	options.Cache.NewInformer = cluster.NewInformer
+	options.LeaderElection, options.Controller.SkipNameValidation = false, new(true)
+	options.Metrics.BindAddress, options.HealthProbeBindAddress, options.PprofBindAddress = "0", "", ""
+	options.WebhookServer = portless{webhook.NewServer(webhook.Options{WebhookMux: http.NewServeMux()})}
+	inner, err := manager.New(cluster.Config(), options)
+	m := &inStep{Manager: inner, cluster: cluster}
+	if err == nil {
+		err = setup(m)
+	}
+	if err != nil {
+		t.Fatalf("proatest: setting up the manager: %v", err)
+	}
+
+	ctx, cancel := context.WithCancel(context.Background())
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		err = inner.Start(ctx)
+	}()
+	t.Cleanup(func() {
+		cancel()
+		if <-stopped; err != nil {
+			t.Fatalf("proatest: the manager failed: %v", err)
+		}
+	})
+	m.mu.Lock()
+	awaited := append([]<-chan struct{}{inner.Elected()}, m.queued...)
+	m.mu.Unlock()
+	for _, ready := range awaited {
+		select {
+		case <-ready:
+		case <-stopped:
+			t.Fatalf("proatest: the manager stopped at its start")
+		}
+	}
+	cluster.Settle()
+	return m
+}
+
+type newQueue = func(string, workqueue.TypedRateLimiter[reconcile.Request]) workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// inStep gives each controller that is added to it the cluster's queue.
+type inStep struct {
+	manager.Manager
+	cluster *proatest.Cluster
+
+	mu sync.Mutex
+	// queued are closed as the controllers make their queues, which Settle knows of from then on.
+	queued []<-chan struct{}
+}
+
+// Add sets the controller's NewQueue. A manager has no option for that, and the field, though
+// exported, is of an internal type.
+func (m *inStep) Add(runnable manager.Runnable) error {
+	value := reflect.Indirect(reflect.ValueOf(runnable))
+	if value.Kind() != reflect.Struct || !value.FieldByName("NewQueue").CanSet() {
+		return m.Manager.Add(runnable)
+	}
+	field, made := value.FieldByName("NewQueue"), make(chan struct{})
+	create := reflect.ValueOf(field.Interface())
+	if _, ordinary := field.Interface().(newQueue); ordinary {
+		create = reflect.ValueOf(proatest.NewQueue[reconcile.Request](m.cluster))
+	} else if create.IsNil() {
+		return fmt.Errorf("%T has no queue", runnable)
+	}
+	field.Set(reflect.MakeFunc(field.Type(), func(args []reflect.Value) []reflect.Value {
+		defer close(made)
+		return create.Call(args)
+	}))
+	m.mu.Lock()
+	m.queued = append(m.queued, made)
+	m.mu.Unlock()
+	return m.Manager.Add(runnable)
+}
+
+// portless holds webhooks, and leaves serving them to the cluster.
+type portless struct{ webhook.Server }
+
+func (portless) Start(ctx context.Context) error {
+	<-ctx.Done()
+	return nil
+}
+
+func (portless) StartedChecker() healthz.Checker { return healthz.Ping }
