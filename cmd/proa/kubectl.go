@@ -39,13 +39,9 @@ func kubectlFor(args []string, first ...string) (*exec.Cmd, error) {
 	} else if len(args) > 0 && strings.HasPrefix(args[0], "--data-dir=") {
 		dir.given, args = strings.TrimPrefix(args[0], "--data-dir="), args[1:]
 	}
-	self, _ := os.Executable() // without it, PATH is all there is
-	program, err := exec.LookPath(filepath.Join(filepath.Dir(self), "proa-kubectl"))
+	program, err := findKubectl()
 	if err != nil {
-		program, err = exec.LookPath("kubectl")
-	}
-	if err != nil {
-		return nil, errors.New("found no kubectl: install one, or run `go install github.com/proa-project/proa/cmd/proa-kubectl@latest`")
+		return nil, err
 	}
 	kubectl := exec.Command(program, append(first, args...)...)
 	kubectl.Env = os.Environ()
@@ -65,6 +61,18 @@ func kubectlFor(args []string, first ...string) (*exec.Cmd, error) {
 	}
 	kubectl.Env = append(kubectl.Env, "KUBECONFIG="+kubeconfig)
 	return kubectl, nil
+}
+
+func findKubectl() (string, error) {
+	self, _ := os.Executable() // without it, PATH is all there is
+	program, err := exec.LookPath(filepath.Join(filepath.Dir(self), "proa-kubectl"))
+	if err != nil {
+		program, err = exec.LookPath("kubectl")
+	}
+	if err != nil {
+		return "", errors.New("found no kubectl: install one, or run `go install github.com/proa-project/proa/cmd/proa-kubectl@latest`")
+	}
+	return filepath.Abs(program)
 }
 
 // become runs a program in place of this one, or as its child where the system cannot do that.

@@ -29,7 +29,7 @@ func main() {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w: see `%s --help`", err, command.CommandPath())
 	})
-	root.AddCommand(upCommand(), downCommand(), statusCommand(), imageCommand(), kubectlCommand(), kubeconfigCommand(), &cobra.Command{
+	root.AddCommand(upCommand(), downCommand(), statusCommand(), imageCommand(), kubectlCommand(), kubeconfigCommand(), envtestCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
@@ -43,6 +43,10 @@ func main() {
 		Hidden: true, // for `make up`
 		RunE:   func(*cobra.Command, []string) error { return hostnode.Check() },
 	})
+
+	if standIn := standInCommand(os.Args[0]); standIn != nil {
+		root = standIn
+	}
 
 	err := root.Execute()
 	if code, quiet := errors.AsType[exitCode](err); quiet {

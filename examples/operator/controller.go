@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -51,13 +52,17 @@ func (r reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.R
 	if site.Status.ReadyReplicas = 0; deployment.Status != nil && deployment.Status.ReadyReplicas != nil {
 		site.Status.ReadyReplicas = *deployment.Status.ReadyReplicas
 	}
-	return ctrl.Result{}, r.Status().Patch(ctx, site, client.MergeFrom(before))
+	if err := r.Status().Patch(ctx, site, client.MergeFrom(before)); err != nil {
+		return ctrl.Result{}, err
+	}
+	// Nothing watches the directory, so this is what mends an entry that someone has changed.
+	return ctrl.Result{RequeueAfter: time.Hour}, nil
 }
 
 // list sets a Site's entries in the directory. Each Site is a field manager of its own, so
 // that applying no entries removes just its own.
 func (r reconciler) list(ctx context.Context, site *Site, entries map[string]string) error {
-	return r.Apply(ctx, coreconfig.ConfigMap(directoryName, site.Namespace).WithData(entries), client.FieldOwner("site-"+site.Name))
+	return r.Apply(ctx, coreconfig.ConfigMap(directoryName, site.Namespace).WithData(entries), client.FieldOwner("site-"+site.Name), client.ForceOwnership)
 }
 
 func (r reconciler) retire(ctx context.Context, site *Site) error {

@@ -6,6 +6,8 @@ import (
 	"log"
 	"log/slog"
 
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+
 	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -29,15 +31,17 @@ func main() {
 	}
 }
 
-func newManager(config *rest.Config, webhooks webhook.Options) (ctrl.Manager, error) {
+func newScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypes(groupVersion, &Site{}, &SiteList{})
 	metav1.AddToGroupVersion(scheme, groupVersion)
-	if err := clientgoscheme.AddToScheme(scheme); err != nil {
-		return nil, err
-	}
+	utilruntime.Must(clientgoscheme.AddToScheme(scheme))
+	return scheme
+}
+
+func newManager(config *rest.Config, webhooks webhook.Options) (ctrl.Manager, error) {
 	options := ctrl.Options{
-		Scheme:                        scheme,
+		Scheme:                        newScheme(),
 		WebhookServer:                 webhook.NewServer(webhooks),
 		Metrics:                       metricsserver.Options{BindAddress: "0"},
 		LeaderElection:                true,
@@ -50,8 +54,12 @@ func newManager(config *rest.Config, webhooks webhook.Options) (ctrl.Manager, er
 	if err != nil {
 		return nil, err
 	}
+	return manager, setUp(manager)
+}
+
+func setUp(manager ctrl.Manager) error {
 	if err := addWebhooks(manager); err != nil {
-		return nil, err
+		return err
 	}
-	return manager, addController(manager)
+	return addController(manager)
 }

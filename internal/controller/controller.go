@@ -5,6 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/proa-project/proa/internal/controller/nodelifecycle"
+	"github.com/proa-project/proa/internal/controller/podgc"
+	"github.com/proa-project/proa/internal/controller/tainteviction"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/proa-project/proa/internal/controller/roleaggregation"
@@ -52,6 +56,9 @@ func All(config Config) []Controller {
 		{"clusterrole-aggregation-controller", "clusterrole-aggregation-controller", roleaggregation.Run},
 		{"deployment-controller", "deployment-controller", deployment.Run},
 		{"replicaset-controller", "replicaset-controller", replicaset.Run},
+		{"node-lifecycle-controller", "node-controller", nodelifecycle.Component(config.Beating)},
+		{"taint-eviction-controller", "node-controller", tainteviction.Run},
+		{"pod-garbage-collector-controller", "pod-garbage-collector", podgc.Run},
 		{"endpointslice-controller", "endpointslice-controller", endpointslice.Run},
 		{"namespace-controller", "namespace-controller", namespace.Run},
 		{"garbage-collector-controller", "generic-garbage-collector", garbagecollector.Run},

@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"github.com/proa-project/proa/internal/controller/nodelifecycle"
 	"github.com/proa-project/proa/internal/controller/resourcequota"
 	"github.com/proa-project/proa/internal/controller/storageprotection"
 )
@@ -9,7 +8,6 @@ import (
 // ofLimits lists the controllers that complete the work of admission.
 func ofLimits() []Controller {
 	return []Controller{
-		{"node-lifecycle-controller", "node-controller", nodelifecycle.Run},
 		{"resourcequota-controller", "resourcequota-controller", resourcequota.Run},
 		{"persistentvolume-protection-controller", "pv-protection-controller", storageprotection.Volumes},
 		{"persistentvolumeclaim-protection-controller", "pvc-protection-controller", storageprotection.Claims},

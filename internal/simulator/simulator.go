@@ -97,7 +97,7 @@ func (s *Simulator) Run(env *loop.Env) {
 			s.slots.reserve(node.Name, slotOf(node))
 			s.mu.Unlock()
 		}
-		if Simulated(old) != Simulated(node) || Powered(old) != Powered(node) || Simulated(node) && old.UID != node.UID {
+		if Simulated(old) != Simulated(node) || Powered(old) != Powered(node) || Simulated(node) && (old.UID != node.UID || incomplete(node)) {
 			queue.Add(loop.Latest(old, node).Name)
 		}
 		if problem := mistakeIn(node); problem != "" && problem != mistakeIn(old) {
@@ -140,14 +140,23 @@ func (s *Simulator) decide(name string, found *corev1.Node) loop.Plan {
 			return loop.Do(loop.Record(loop.Warning(found, "BadSimulation", "No more than %d nodes can be simulated", MaxNodes)))
 		}
 		// A Node that a user wrote gets what a kubelet would have registered with.
-		if completed := complete(found, given); completed.Spec.PodCIDR != found.Spec.PodCIDR || len(completed.Labels) != len(found.Labels) {
-			plan = loop.Do(loop.Write(client.Update(completed)))
+		if incomplete(found) {
+			plan = loop.Do(loop.Write(client.Update(complete(found, given))))
 		}
 	}
 	return plan.Then(loop.Effect(func(context.Context) error {
 		s.power(name, found)
 		return nil
 	}))
+}
+
+func incomplete(found *corev1.Node) bool {
+	for key := range node.OwnLabels(found.Name, systemInfo) {
+		if _, has := found.Labels[key]; !has {
+			return true
+		}
+	}
+	return found.Spec.PodCIDR == ""
 }
 
 func complete(found *corev1.Node, given slot) *corev1.Node {

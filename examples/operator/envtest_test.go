@@ -2,11 +2,13 @@ package main
 
 import (
 	"context"
+	"os"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/types"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,8 +18,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
-
-	"github.com/proa-project/proa"
 )
 
 func check(t *testing.T, err error) {
@@ -62,22 +62,30 @@ func run(t *testing.T, environment *envtest.Environment) (ctrl.Manager, func()) 
 	return manager, stop
 }
 
-// covers: extend.operators
-func TestOperator(t *testing.T) {
-	ctrl.SetLogger(logr.Discard())
-	ctx := t.Context()
-	cluster, err := proa.Start(ctx, proa.Options{SimNodes: 2})
-	check(t, err)
-	t.Cleanup(func() { check(t, cluster.Close()) })
+// TestWithEnvtest is an ordinary envtest suite. It runs on whatever KUBEBUILDER_ASSETS names,
+// and on Proa if that is not set.
+func TestWithEnvtest(t *testing.T) {
+	if os.Getenv("KUBEBUILDER_ASSETS") == "" {
+		useProa(t)
+		t.Run("with nodes", testWithNodes)
+	}
+	t.Run("lifecycle", testLifecycle)
+	t.Run("another user", testAnotherUser)
+}
+
+func startEnvtest(t *testing.T) *envtest.Environment {
 	environment := &envtest.Environment{
-		UseExistingCluster: new(true), Config: cluster.RESTConfig(),
 		CRDDirectoryPaths:     []string{"config/crd.yaml"},
 		WebhookInstallOptions: envtest.WebhookInstallOptions{Paths: []string{"config/webhooks.yaml"}},
 	}
-	_, err = environment.Start()
+	_, err := environment.Start()
 	check(t, err)
 	t.Cleanup(func() { check(t, environment.Stop()) })
+	return environment
+}
 
+func testLifecycle(t *testing.T) {
+	ctx, environment := t.Context(), startEnvtest(t)
 	manager, stop := run(t, environment)
 	c, err := client.New(environment.Config, client.Options{Scheme: manager.GetScheme()})
 	check(t, err)
@@ -88,6 +96,10 @@ func TestOperator(t *testing.T) {
 	}
 	site.Spec.Image = "nginx:1.27"
 	check(t, c.Create(ctx, site))
+	deployment := &appsv1.Deployment{}
+	eventually(t, "it has a Deployment", func() bool { return c.Get(ctx, key, deployment) == nil })
+	// envtest runs no controller, so the test must play that part.
+	check(t, c.Status().Patch(ctx, deployment, client.RawPatch(types.MergePatchType, []byte(`{"status": {"replicas": 2, "readyReplicas": 2}}`))))
 	eventually(t, "both replicas are ready", func() bool { return c.Get(ctx, key, site) == nil && site.Status.ReadyReplicas == 2 })
 	check(t, c.Get(ctx, client.ObjectKey{Namespace: key.Namespace, Name: directoryName}, directory))
 	if host := directory.Data["shop"]; host != "shop.default.example.com" {
@@ -104,9 +116,32 @@ func TestOperator(t *testing.T) {
 	check(t, c.Get(ctx, key, site))
 	run(t, environment)
 	eventually(t, "the Site is gone", func() bool { return apierrors.IsNotFound(c.Get(ctx, key, site)) })
-	eventually(t, "its Deployment is collected", func() bool { return apierrors.IsNotFound(c.Get(ctx, key, &appsv1.Deployment{})) })
+	check(t, c.Get(ctx, key, deployment)) // nor is there a garbage collector
 	emptied := &corev1.ConfigMap{}
 	if check(t, c.Get(ctx, client.ObjectKeyFromObject(directory), emptied)); len(emptied.Data) > 0 {
 		t.Errorf("the directory still has %v", emptied.Data)
 	}
+}
+
+func testAnotherUser(t *testing.T) {
+	user, err := startEnvtest(t).AddUser(envtest.User{Name: "visitor"}, nil)
+	check(t, err)
+	c, err := client.New(user.Config(), client.Options{Scheme: newScheme()})
+	check(t, err)
+	if err := c.List(t.Context(), &SiteList{}); !apierrors.IsForbidden(err) {
+		t.Errorf("a user without a role got %v", err)
+	}
+}
+
+// testWithNodes needs Proa, which can run the controllers too.
+func testWithNodes(t *testing.T) {
+	t.Setenv("PROA_ENVTEST_NODES", "2")
+	ctx, environment := t.Context(), startEnvtest(t)
+	manager, _ := run(t, environment)
+	c := manager.GetClient()
+	site := &Site{ObjectMeta: metav1.ObjectMeta{Namespace: shop.Namespace, Name: shop.Name}, Spec: SiteSpec{Image: "nginx:1.27"}}
+	check(t, c.Create(ctx, site))
+	eventually(t, "both replicas are ready", func() bool { return c.Get(ctx, shop, site) == nil && site.Status.ReadyReplicas == 2 })
+	check(t, c.Delete(ctx, site))
+	eventually(t, "its Deployment is collected", func() bool { return apierrors.IsNotFound(c.Get(ctx, shop, &appsv1.Deployment{})) })
 }
