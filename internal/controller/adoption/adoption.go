@@ -3,6 +3,7 @@
 package adoption
 
 import (
+	"context"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,6 +32,8 @@ func adoptable(obj object.Object) bool {
 type Relation[Owner, Dependent object.Object] struct {
 	selector       func(Owner) *metav1.LabelSelector
 	ownersByAnchor *object.Index
+	required       func(Owner, Dependent) bool
+	ignored        func(Dependent) bool
 }
 
 // NewRelation returns the relation in which owners choose dependents by selector.
@@ -38,6 +41,18 @@ func NewRelation[Owner, Dependent object.Object](selector func(Owner) *metav1.La
 	return &Relation[Owner, Dependent]{selector: selector, ownersByAnchor: &object.Index{Values: func(obj object.Object) []string {
 		return []string{selection.Anchor(selector(obj.(Owner)).MatchLabels)}
 	}}}
+}
+
+// Requiring adds a condition that a dependent must meet besides the selector, and returns r.
+func (r *Relation[Owner, Dependent]) Requiring(condition func(Owner, Dependent) bool) *Relation[Owner, Dependent] {
+	r.required = condition
+	return r
+}
+
+// Ignoring names dependents that are neither adopted nor released, and returns r.
+func (r *Relation[Owner, Dependent]) Ignoring(ignored func(Dependent) bool) *Relation[Owner, Dependent] {
+	r.ignored = ignored
+	return r
 }
 
 // Wake passes to wake the dependent's controller or, if it has none, each that may adopt it.
@@ -64,14 +79,17 @@ func (r *Relation[Owner, Dependent]) Claim(reader client.Reader, owner Owner) (c
 	if err != nil {
 		return nil, nil // validation stores no such selector
 	}
-	matches := func(d Dependent) bool { return selector.Matches(labels.Set(d.GetLabels())) }
+	matches := func(d Dependent) bool {
+		return selector.Matches(labels.Set(d.GetLabels())) && (r.required == nil || r.required(owner, d))
+	}
+	heeded := func(d Dependent) bool { return r.ignored == nil || !r.ignored(d) }
 	living := owner.GetDeletionTimestamp() == nil
 	for _, d := range client.List[Dependent](reader, client.Owned(owner)) {
 		switch {
 		case !metav1.IsControlledBy(d, owner):
 		case matches(d):
 			controlled = append(controlled, d)
-		case living:
+		case living && heeded(d):
 			claims = append(claims, replaceReference(d, owner))
 		}
 	}
@@ -80,11 +98,21 @@ func (r *Relation[Owner, Dependent]) Claim(reader client.Reader, owner Owner) (c
 	}
 	orphans := object.Query{Namespace: owner.GetNamespace(), Index: orphansByAnchor, Value: selection.Anchor(r.selector(owner).MatchLabels)}
 	for _, d := range client.List[Dependent](reader, orphans) {
-		if matches(d) {
+		if matches(d) && heeded(d) {
 			claims = append(claims, replaceReference(d, owner, Reference(owner)))
 		}
 	}
+	if len(claims) > 0 && departed(reader, owner) {
+		// These may be the orphans that its deletion has just made. The watch will tell of it.
+		return nil, []loop.Step{loop.Effect(func(context.Context) error { return nil })}
+	}
 	return controlled, claims
+}
+
+// departed reports whether owner has been deleted since it was read.
+func departed(reader client.Reader, owner object.Object) bool {
+	now := reader.Get(kinds.ResourceOf(owner), object.KeyOf(owner))
+	return now == nil || now.GetUID() != owner.GetUID() || now.GetDeletionTimestamp() != nil
 }
 
 // Reference returns the owner reference that makes owner an object's controller.

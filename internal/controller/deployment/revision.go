@@ -1,7 +1,6 @@
 package deployment
 
 import (
-	"hash/fnv"
 	"maps"
 	"strconv"
 	"strings"
@@ -10,9 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/proa-project/proa/internal/controller/adoption"
+	"github.com/proa-project/proa/internal/controller/revision"
 )
 
 const (
@@ -51,27 +50,15 @@ func hasTemplate(rs *appsv1.ReplicaSet, d *appsv1.Deployment) bool {
 	return equality.Semantic.DeepEqual(&a, &b)
 }
 
-func templateHash(d *appsv1.Deployment) string {
-	encoded, _ := d.Spec.Template.DeepCopy().Marshal() // it was stored in this encoding
-	if collisions := d.Status.CollisionCount; collisions != nil {
-		encoded = strconv.AppendInt(encoded, int64(*collisions), 10)
-	}
-	hash := fnv.New32a()
-	_, _ = hash.Write(encoded) // never fails
-	// These are the characters that people know from such names.
-	return strings.Map(func(digit rune) rune { return rune("456789bcdf"[digit-'0']) }, strconv.FormatUint(uint64(hash.Sum32()), 10))
-}
-
 // newReplicaSet returns an empty ReplicaSet for d's template.
 func newReplicaSet(d *appsv1.Deployment) *appsv1.ReplicaSet {
-	hash := templateHash(d)
+	hash := revision.Hash(&d.Spec.Template, d.Status.CollisionCount)
 	template, selector := d.Spec.Template, *d.Spec.Selector
 	template.Labels = with(template.Labels, hashLabel, hash)
 	selector.MatchLabels = with(selector.MatchLabels, hashLabel, hash)
-	prefix := d.Name[:min(len(d.Name), validation.DNS1123SubdomainMaxLength-len(hash)-1)]
 	return &appsv1.ReplicaSet{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: d.Namespace, Name: strings.TrimRight(prefix, ".") + "-" + hash,
+			Namespace: d.Namespace, Name: revision.Name(d.Name, hash),
 			Labels: template.Labels, OwnerReferences: []metav1.OwnerReference{adoption.Reference(d)},
 		},
 		Spec: appsv1.ReplicaSetSpec{Replicas: new(int32), MinReadySeconds: d.Spec.MinReadySeconds, Selector: &selector, Template: template},

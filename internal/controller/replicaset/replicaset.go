@@ -1,113 +1,123 @@
-// Package replicaset keeps the wanted number of Pods for each ReplicaSet.
+// Package replicaset keeps the wanted number of Pods for each ReplicaSet, and for its
+// forerunner, the ReplicationController.
 package replicaset
 
 import (
-	"errors"
-	"maps"
 	"reflect"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/controller/adoption"
 	"github.com/proa-project/proa/internal/controller/podstate"
+	"github.com/proa-project/proa/internal/controller/workload"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/object"
 )
 
-// burst is the most Pods that one plan creates or deletes.
-const burst = 500
+type replicator interface {
+	*appsv1.ReplicaSet | *corev1.ReplicationController
+	object.Object
+}
 
-var ownsPods = adoption.NewRelation[*appsv1.ReplicaSet, *corev1.Pod](func(rs *appsv1.ReplicaSet) *metav1.LabelSelector {
-	return rs.Spec.Selector
-})
+// flavour is what tells the two kinds apart.
+type flavour[T replicator] struct {
+	ownsPods *adoption.Relation[T, *corev1.Pod]
+	// view presents an owner as a ReplicaSet, for reading only.
+	view func(T) *appsv1.ReplicaSet
+	// withStatus returns a copy of an owner that has the status, or nil if it has it already.
+	withStatus func(T, appsv1.ReplicaSetStatus) T
+}
 
-type controller struct {
+func inactive(pod *corev1.Pod) bool { return !podstate.Active(pod) }
+
+var replicaSets = flavour[*appsv1.ReplicaSet]{
+	ownsPods: adoption.NewRelation[*appsv1.ReplicaSet, *corev1.Pod](func(rs *appsv1.ReplicaSet) *metav1.LabelSelector {
+		return rs.Spec.Selector
+	}).Ignoring(inactive),
+	view: func(rs *appsv1.ReplicaSet) *appsv1.ReplicaSet { return rs },
+	withStatus: func(rs *appsv1.ReplicaSet, status appsv1.ReplicaSetStatus) *appsv1.ReplicaSet {
+		if reflect.DeepEqual(status, rs.Status) {
+			return nil
+		}
+		updated := object.Shallow(rs)
+		updated.Status = status
+		return updated
+	},
+}
+
+type controller[T replicator] struct {
+	flavour[T]
 	env   *loop.Env
 	queue *loop.Queue[object.Key]
-	// failures holds the last refusal that each ReplicaSet met, until it has its size.
+	// failures holds the last refusal that each owner met, until it has its size.
 	failures map[types.UID]failure
 }
 
-// Run is the controller as a component.
-func Run(env *loop.Env) {
-	c := &controller{env: env, failures: map[types.UID]failure{}}
-	c.queue = loop.NewQueue(env, c.decide)
-	loop.Watch(env, client.Scope{}, func(old, rs *appsv1.ReplicaSet) {
-		if rs == nil {
-			delete(c.failures, old.UID)
+// Run is the controller of ReplicaSets as a component.
+func Run(env *loop.Env) { run(env, replicaSets) }
+
+func run[T replicator](env *loop.Env, f flavour[T]) {
+	c := &controller[T]{flavour: f, env: env, failures: map[types.UID]failure{}}
+	c.queue = workload.NewQueue(env, func() []*loop.Subscription {
+		wake := c.queue.Add
+		return []*loop.Subscription{workload.WatchVersions(env, workload.CountAlike, func(pod *corev1.Pod) { c.ownsPods.Wake(env, pod, wake) })}
+	}, c.decide)
+	loop.Watch(env, client.Scope{}, func(old, owner T) {
+		if owner == nil {
+			delete(c.failures, old.GetUID())
 		}
-		c.queue.Add(object.KeyOf(loop.Latest(old, rs)))
-	})
-	loop.Watch(env, client.Scope{}, func(old, pod *corev1.Pod) {
-		if old != nil && pod != nil && countsTheSame(old, pod) {
-			return
-		}
-		for _, version := range [...]*corev1.Pod{old, pod} {
-			if version != nil {
-				ownsPods.Wake(env, version, c.queue.Add)
-			}
-		}
+		c.queue.Add(object.KeyOf(loop.Latest(old, owner)))
 	})
 }
 
-func countsTheSame(a, b *corev1.Pod) bool {
-	aSince, aReady := podstate.ReadySince(a)
-	bSince, bReady := podstate.ReadySince(b)
-	return aReady == bReady && aSince.Equal(bSince) &&
-		podstate.Active(a) == podstate.Active(b) && podstate.Finished(a) == podstate.Finished(b) &&
-		maps.Equal(a.Labels, b.Labels) && reflect.DeepEqual(a.OwnerReferences, b.OwnerReferences)
-}
-
-func (c *controller) decide(key object.Key) loop.Plan {
-	rs := client.Get[*appsv1.ReplicaSet](c.env, key)
-	if rs == nil {
+func (c *controller[T]) decide(key object.Key) loop.Plan {
+	owner := client.Get[T](c.env, key)
+	if owner == nil {
 		return loop.Plan{}
 	}
-	pods, claims := ownsPods.Claim(c.env, rs)
+	pods, claims := c.ownsPods.Claim(c.env, owner)
 	if len(claims) > 0 {
 		return loop.Do(claims...)
 	}
-	now := c.env.Now()
+	rs, now := c.view(owner), c.env.Now()
 	status, nextAvailable := count(rs, pods, now)
 
 	var steps []loop.Step
+	writes := workload.Pods{Env: c.env, Owner: owner, Failed: func(reason string, err error) { c.fail(owner, failure{reason, err.Error()}) }}
 	switch missing := int(*rs.Spec.Replicas - status.Replicas); {
 	case missing == 0 || rs.DeletionTimestamp != nil:
 		delete(c.failures, rs.UID)
 	case missing > 0:
-		steps = slices.Repeat([]loop.Step{c.create(rs)}, min(missing, burst))
+		steps = slices.Repeat([]loop.Step{writes.Create(workload.NewPod(owner, &rs.Spec.Template))}, min(missing, workload.Burst))
 	default:
-		active := slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !podstate.Active(pod) })
-		sortForDeletion(active, c.relativesByNode(rs), now)
-		for _, pod := range active[:min(-missing, burst)] {
-			steps = append(steps, c.delete(rs, pod))
+		active := slices.DeleteFunc(pods, inactive)
+		sortForDeletion(active, c.relativesByNode(owner), now)
+		for _, pod := range active[:min(-missing, workload.Burst)] {
+			steps = append(steps, writes.Delete(pod))
 		}
 	}
 
 	status.Conditions = conditions(rs.Status.Conditions, len(steps) == 0, c.failures[rs.UID], now)
-	if !reflect.DeepEqual(status, rs.Status) {
-		updated := object.Shallow(rs)
-		updated.Status = status
+	if updated := c.withStatus(owner, status); updated != nil {
 		steps = append(steps, loop.Write(client.UpdateStatus(updated)))
 	}
 	return loop.Do(steps...).WakeBy(nextAvailable)
 }
 
-// relativesByNode counts the active Pods of all ReplicaSets that share rs's controller.
-func (c *controller) relativesByNode(rs *appsv1.ReplicaSet) map[string]int {
-	parent := metav1.GetControllerOfNoCopy(rs)
+// relativesByNode counts the active Pods of owner and of all that share its controller.
+func (c *controller[T]) relativesByNode(owner T) map[string]int {
+	parent := metav1.GetControllerOfNoCopy(owner)
 	if parent == nil {
 		return nil
 	}
 	counts := map[string]int{}
-	siblings := object.Query{Namespace: rs.Namespace, Index: object.ByOwner, Value: string(parent.UID)}
-	for _, sibling := range client.List[*appsv1.ReplicaSet](c.env, siblings) {
+	siblings := object.Query{Namespace: owner.GetNamespace(), Index: object.ByOwner, Value: string(parent.UID)}
+	for _, sibling := range client.List[T](c.env, siblings) {
 		for _, pod := range client.List[*corev1.Pod](c.env, client.Owned(sibling)) {
 			if podstate.Active(pod) {
 				counts[pod.Spec.NodeName]++
@@ -117,44 +127,14 @@ func (c *controller) relativesByNode(rs *appsv1.ReplicaSet) map[string]int {
 	return counts
 }
 
-func (c *controller) create(rs *appsv1.ReplicaSet) loop.Step {
-	template := &rs.Spec.Template
-	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: rs.Namespace, GenerateName: rs.Name + "-",
-			Labels: template.Labels, Annotations: template.Annotations, Finalizers: template.Finalizers,
-			OwnerReferences: []metav1.OwnerReference{adoption.Reference(rs)},
-		},
-		Spec: template.Spec,
-	}
-	return loop.Write(client.Create(pod)).Done(func(result client.Result) {
-		if result.Err == nil {
-			c.env.Record(loop.Normal(rs, "SuccessfulCreate", "Created pod: %s", result.Object.GetName()))
-		} else if !errors.Is(result.Err, loop.ErrSkipped) && !apierrors.HasStatusCause(result.Err, corev1.NamespaceTerminatingCause) {
-			c.fail(rs, "FailedCreate", "Error creating", result.Err)
-		}
-	})
-}
-
-func (c *controller) delete(rs *appsv1.ReplicaSet, pod *corev1.Pod) loop.Step {
-	return loop.Write(client.Delete(pod)).Done(func(result client.Result) {
-		if result.Err == nil {
-			c.env.Record(loop.Normal(rs, "SuccessfulDelete", "Deleted pod: %s", pod.Name))
-		} else {
-			c.fail(rs, "FailedDelete", "Error deleting", result.Err)
-		}
-	})
-}
-
-func (c *controller) fail(rs *appsv1.ReplicaSet, reason, doing string, err error) {
-	c.env.Record(loop.Warning(rs, reason, "%s: %v", doing, err))
-	current := client.Get[*appsv1.ReplicaSet](c.env, object.KeyOf(rs))
-	if current == nil || current.UID != rs.UID {
+func (c *controller[T]) fail(owner T, f failure) {
+	key, uid := object.KeyOf(owner), owner.GetUID()
+	if current := client.Get[T](c.env, key); current == nil || current.GetUID() != uid {
 		return
 	}
 	// The first failure is reported at once; the rest wait for the back-off.
-	if _, known := c.failures[rs.UID]; !known {
-		c.queue.Add(object.KeyOf(rs))
+	if _, known := c.failures[uid]; !known {
+		c.queue.Add(key)
 	}
-	c.failures[rs.UID] = failure{reason, err.Error()}
+	c.failures[uid] = f
 }

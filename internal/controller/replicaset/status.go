@@ -9,12 +9,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/controller/podstate"
+	"github.com/proa-project/proa/internal/controller/workload"
 )
 
 // count returns the numbers of a status, and when the next ready Pod will become available.
 func count(rs *appsv1.ReplicaSet, pods []*corev1.Pod, now time.Time) (status appsv1.ReplicaSetStatus, next time.Time) {
 	status = appsv1.ReplicaSetStatus{ObservedGeneration: rs.Generation, TerminatingReplicas: new(int32)}
-	minReady := time.Duration(rs.Spec.MinReadySeconds) * time.Second
 	for _, pod := range pods {
 		if podstate.Finished(pod) {
 			continue
@@ -27,19 +27,12 @@ func count(rs *appsv1.ReplicaSet, pods []*corev1.Pod, now time.Time) (status app
 		if hasLabels(pod, rs.Spec.Template.Labels) {
 			status.FullyLabeledReplicas++
 		}
-		since, ready := podstate.ReadySince(pod)
-		if !ready {
-			continue
+		if podstate.Ready(pod) {
+			status.ReadyReplicas++
 		}
-		status.ReadyReplicas++
-		switch due := since.Add(minReady); {
-		case minReady == 0:
+		available, due := podstate.Available(pod, rs.Spec.MinReadySeconds, now)
+		if next = workload.Sooner(next, due); available {
 			status.AvailableReplicas++
-		case since.IsZero(): // nothing says for how long it has been ready
-		case !due.After(now):
-			status.AvailableReplicas++
-		case next.IsZero() || due.Before(next):
-			next = due
 		}
 	}
 	return status, next
