@@ -26,6 +26,8 @@ type subject struct {
 	Name       string
 	Start      string
 	Kubeconfig string
+	// StartAPI starts a peer's API server alone.
+	StartAPI string
 	// LoadImage, if set, gives Image to the running cluster.
 	LoadImage string
 	Env       []string
@@ -110,8 +112,10 @@ func performJob(ctx context.Context, encoded string) (err error) {
 	unix.Sync() // so that this cluster does not wait for what the last one left unwritten
 
 	c := &cluster{job: j, rows: rows, taken: samples{}}
-	if err := c.start(ctx); err != nil {
-		return err
+	if rows[0].trial != embeddedTrial {
+		if err := c.start(ctx); err != nil {
+			return err
+		}
 	}
 	failure := rows[0].trial.run(ctx, c)
 	data, err := json.Marshal(c.taken)

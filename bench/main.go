@@ -27,6 +27,7 @@ type options struct {
 	settings
 	proa, dir            string
 	peer, peerKubeconfig string
+	peerAPI              string
 	image, sleep         string
 	archive              string
 	rows                 string
@@ -53,6 +54,7 @@ func parseFlags() *options {
 	o := &options{}
 	flag.StringVar(&o.proa, "proa", "bin/proa", "the `program` to measure")
 	flag.StringVar(&o.peer, "peer", "", "a shell `command` that starts another cluster in the empty directory $DIR, and returns once it is ready")
+	flag.StringVar(&o.peerAPI, "peer-api", "", "a shell `command` like -peer that starts only the API server and its store")
 	flag.StringVar(&o.peerKubeconfig, "peer-kubeconfig", "$DIR/kubeconfig", "the `file` that the peer's command leaves")
 	flag.StringVar(&o.image, "image", "", "the `name` of an image that the peer already has")
 	flag.StringVar(&o.sleep, "sleep", "sleep 86400", "the `words` of a command that sleeps in that image")
@@ -126,9 +128,12 @@ func (o *options) run(ctx context.Context) (err error) {
 func (o *options) feasible(rows []row) (kept []row, notes []string) {
 	var dropped []row
 	for _, r := range rows {
-		if r.trial.needsRealNode && !o.RealNode {
+		switch {
+		case r.trial.needsRealNode && !o.RealNode:
 			dropped = append(dropped, r)
-		} else {
+		case r.trial == embeddedTrial && o.peer != "" && o.peerAPI == "":
+			notes = append(notes, "Left out, since it needs -peer-api: "+r.name+".")
+		default:
 			kept = append(kept, r)
 		}
 	}
@@ -171,7 +176,7 @@ func (o *options) subjects(work string, needImage bool) ([]subject, error) {
 	if o.peer == "" {
 		return []subject{proa}, nil
 	}
-	return []subject{proa, {Name: "Peer", Start: o.peer, Kubeconfig: o.peerKubeconfig, Image: o.image, Sleep: strings.Fields(o.sleep)}}, nil
+	return []subject{proa, {Name: "Peer", Start: o.peer, StartAPI: o.peerAPI, Kubeconfig: o.peerKubeconfig, Image: o.image, Sleep: strings.Fields(o.sleep)}}, nil
 }
 
 // measure lets the subjects take turns, so that a slow spell of the machine hits both. A
@@ -186,7 +191,7 @@ func (o *options) measure(ctx context.Context, work string, subjects []subject, 
 			continue
 		}
 		clusters := o.clusters
-		if t == startTrial {
+		if t == startTrial || t == embeddedTrial {
 			clusters *= o.Repeat
 		}
 		for range clusters {

@@ -16,13 +16,14 @@ type trial struct {
 }
 
 var (
-	startTrial = &trial{needsRealNode: true, run: measureStart}
-	idleTrial  = &trial{run: measureIdle}
-	podTrial   = &trial{needsRealNode: true, run: measurePods}
-	apiTrial   = &trial{run: measureAPI}
-	scaleTrial = &trial{run: measureScale}
+	startTrial    = &trial{needsRealNode: true, run: measureStart}
+	embeddedTrial = &trial{run: measureEmbedded}
+	idleTrial     = &trial{run: measureIdle}
+	podTrial      = &trial{needsRealNode: true, run: measurePods}
+	apiTrial      = &trial{run: measureAPI}
+	scaleTrial    = &trial{run: measureScale}
 
-	allTrials = []*trial{startTrial, idleTrial, podTrial, apiTrial, scaleTrial}
+	allTrials = []*trial{startTrial, embeddedTrial, idleTrial, podTrial, apiTrial, scaleTrial}
 )
 
 // A row is one line of the table.
@@ -39,6 +40,7 @@ const perSecond = "/s"
 
 var allRows = []row{
 	{"start", "Cold start to a Ready real node", startTrial, " ms", 25},
+	{"proatest", "proatest.New, against the API server's start", embeddedTrial, " ms", 100},
 	{"idle-memory", "Idle memory", idleTrial, " MiB", 10},
 	{"idle-cpu", "Idle CPU, of one core", idleTrial, "%", 25},
 	{"pod", "Pod created to Ready, image present", podTrial, " ms", 10},
