@@ -176,3 +176,12 @@ func accessModesCell(modes []corev1.PersistentVolumeAccessMode) string {
 	}
 	return strings.Join(short, ",")
 }
+
+// ClassOfClaim returns the StorageClass that a claim names. The annotation that came before
+// the field still wins.
+func ClassOfClaim(claim *corev1.PersistentVolumeClaim) string {
+	if class, annotated := claim.Annotations[corev1.BetaStorageClassAnnotation]; annotated {
+		return class
+	}
+	return ptr.Deref(claim.Spec.StorageClassName, "")
+}

@@ -7,8 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	helpers "k8s.io/component-helpers/resource"
-	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
+
+	"github.com/proa-project/proa/internal/kinds"
 
 	"github.com/proa-project/proa/internal/object"
 )
@@ -82,7 +83,7 @@ func storageUsage(used corev1.ResourceList, claim *corev1.PersistentVolumeClaim)
 	size = size.DeepCopy()
 	size.RoundUp(0)
 	used[corev1.ResourceRequestsStorage] = size
-	if class := volume.GetPersistentVolumeClaimClass(claim); class != "" {
+	if class := kinds.ClassOfClaim(claim); class != "" {
 		prefix := corev1.ResourceName(class + storageInfix)
 		used[prefix+corev1.ResourcePersistentVolumeClaims], used[prefix+corev1.ResourceRequestsStorage] = count(1), size
 	}
