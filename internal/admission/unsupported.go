@@ -125,6 +125,12 @@ var containerGaps = []gap[corev1.Container]{
 	}},
 }
 
+var statefulSetGaps = []gap[appsv1.StatefulSetSpec]{
+	{"volumeClaimTemplates", "the claims are made, but get no volume, so the Pods do not start", func(s *appsv1.StatefulSetSpec) bool {
+		return len(s.VolumeClaimTemplates) > 0
+	}},
+}
+
 var serviceGaps = []gap[corev1.ServiceSpec]{
 	{"externalIPs", "", func(s *corev1.ServiceSpec) bool { return len(s.ExternalIPs) > 0 }},
 	{"sessionAffinity", "", func(s *corev1.ServiceSpec) bool { return s.SessionAffinity == corev1.ServiceAffinityClientIP }},
@@ -182,6 +188,14 @@ func gapWarnings(obj object.Object) []string {
 		return podWarnings("spec.template.spec.", &typed.Spec.Template.Spec)
 	case *appsv1.ReplicaSet:
 		return podWarnings("spec.template.spec.", &typed.Spec.Template.Spec)
+	case *appsv1.DaemonSet:
+		return podWarnings("spec.template.spec.", &typed.Spec.Template.Spec)
+	case *appsv1.StatefulSet:
+		return warnings(podWarnings("spec.template.spec.", &typed.Spec.Template.Spec), statefulSetGaps, "spec.", &typed.Spec)
+	case *corev1.ReplicationController:
+		if typed.Spec.Template != nil {
+			return podWarnings("spec.template.spec.", &typed.Spec.Template.Spec)
+		}
 	case *corev1.Service:
 		return warnings(nil, serviceGaps, "spec.", &typed.Spec)
 	case *corev1.Node:
