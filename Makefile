@@ -3,6 +3,9 @@ GO ?= $(shell command -v go 2>/dev/null || echo /usr/local/go/bin/go)
 export PATH := $(dir $(GO)):$(PATH)
 export CGO_ENABLED ?= 0
 
+# gRPC's trace page runs templates, and a program that can do that keeps every unused method.
+BUILD := $(GO) build -tags grpcnotrace
+
 LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
 # After `sudo make`, the user's own builds must still be able to replace what is in bin.
@@ -12,7 +15,7 @@ GIVE_BACK = @[ -z "$$SUDO_UID" ] || [ "$$(id -u)" != 0 ] || chown -hR "$$SUDO_UI
 
 ## build: bin/proa and bin/proa-kubectl
 build:
-	$(GO) build -o bin/ ./cmd/...
+	$(BUILD) -o bin/ ./cmd/...
 	$(GIVE_BACK)
 
 ## up: build, get a container runtime if there is none, and start. ARGS go to `proa up`.
@@ -22,7 +25,7 @@ up: build
 
 ## test: every test that this user can run. RACE=1 adds the race detector, which needs a C compiler.
 test:
-	$(GO) build -o bin/ ./cmd/proa
+	$(BUILD) -o bin/ ./cmd/proa
 	$(GIVE_BACK)
 	@scripts/ensure-runtime bin/proa
 	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race) ./...
@@ -30,7 +33,7 @@ test:
 
 ## bench: the speed table. ARGS go to the benchmark; see docs/performance.md.
 bench:
-	$(GO) build -o bin/ ./cmd/proa ./bench
+	$(BUILD) -o bin/ ./cmd/proa ./bench
 	$(GIVE_BACK)
 	@scripts/ensure-runtime bin/proa
 	bin/bench -proa bin/proa $(ARGS)
