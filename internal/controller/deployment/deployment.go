@@ -58,6 +58,9 @@ func (c *controller) decide(key object.Key) loop.Plan {
 	if d.DeletionTimestamp != nil {
 		return loop.Do(r.save()...)
 	}
+	if plan := r.rollBack(); len(plan.Stages) > 0 {
+		return plan
+	}
 	r.notePause()
 	r.advance()
 	if r.current != nil && r.current.stored == nil {

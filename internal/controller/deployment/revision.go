@@ -65,18 +65,29 @@ func newReplicaSet(d *appsv1.Deployment) *appsv1.ReplicaSet {
 	}
 }
 
+// passedOn reports whether an annotation belongs to a revision, as a change's cause does.
+func passedOn(key string) bool {
+	switch key {
+	case corev1.LastAppliedConfigAnnotation, appsv1.DeprecatedRollbackTo, revisionAnnotation, historyAnnotation, desiredAnnotation, maxAnnotation:
+		return false
+	}
+	return true
+}
+
+func passOn(to, from map[string]string) {
+	for key, value := range from {
+		if passedOn(key) {
+			to[key] = value
+		}
+	}
+}
+
 // currentAnnotations returns those that the current ReplicaSet should have: the Deployment's
 // own, and a revision that is no lower than least.
 func currentAnnotations(rs *appsv1.ReplicaSet, d *appsv1.Deployment, least int) map[string]string {
 	annotations := make(map[string]string, len(rs.Annotations))
 	maps.Copy(annotations, rs.Annotations)
-	for key, value := range d.Annotations {
-		switch key {
-		case corev1.LastAppliedConfigAnnotation, appsv1.DeprecatedRollbackTo, revisionAnnotation, historyAnnotation, desiredAnnotation, maxAnnotation:
-		default:
-			annotations[key] = value
-		}
-	}
+	passOn(annotations, d.Annotations)
 	former := revisionOf(rs)
 	if former >= least {
 		return annotations
