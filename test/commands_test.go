@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -41,7 +42,7 @@ func (w *world) commands() map[string]func(*testscript.TestScript, bool, []strin
 		"cluster": (*command).startCluster, "advance": (*command).advance, "faults": (*command).faults, "restart": (*command).restart,
 		"apply": (*command).apply, "patch": (*command).patch, "delete": (*command).delete,
 		"get": (*command).get, "field": (*command).field, "count": (*command).count, "name": (*command).name,
-		"always": (*command).always,
+		"always": (*command).always, "evict": (*command).evict,
 	} {
 		commands[name] = func(ts *testscript.TestScript, fails bool, args []string) {
 			c := &command{world: w, ts: ts, options: map[string]string{}}
@@ -175,6 +176,16 @@ func (c *command) delete() error {
 		request.Delete.GracePeriodSeconds = new(int64(grace))
 	}
 	return c.writeEach(request)
+}
+
+func (c *command) evict() error {
+	c.options["sub"] = "eviction"
+	_, pods, err := c.find()
+	for _, pod := range pods {
+		eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.GetName()}}
+		err = errors.Join(err, c.write(api.Request{Verb: api.Create, Kind: kinds.Pod, Key: object.KeyOf(pod), Object: eviction}))
+	}
+	return err
 }
 
 func (c *command) writeEach(request api.Request) error {

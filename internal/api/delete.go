@@ -21,6 +21,11 @@ func (w *attempt) delete(current *store.Record, old object.Object) error {
 	if err := w.admitAsIs(nil, old); err != nil {
 		return err
 	}
+	return w.dispose(current, old)
+}
+
+// dispose is the part of a delete that follows admission.
+func (w *attempt) dispose(current *store.Record, old object.Object) error {
 	grace := w.gracePeriod(old)
 	if left := graceOf(old); left > 0 && grace >= left {
 		w.result.Object = old

@@ -187,6 +187,8 @@ func (w *attempt) prepare() error {
 		return w.delete(current, old)
 	case w.Subresource == bindingSubresource:
 		return w.bind(current)
+	case w.Subresource == evictionSubresource:
+		return w.evict(current)
 	case w.Subresource == scaleSubresource:
 		return w.scale(current, old)
 	default:
@@ -213,7 +215,7 @@ func (w *attempt) served() bool {
 	switch w.Subresource {
 	case "":
 		return true
-	case bindingSubresource:
+	case bindingSubresource, evictionSubresource:
 		return w.Kind == kinds.Pod && w.Verb == Create
 	case tokenSubresource:
 		return w.Kind == kinds.ServiceAccount && w.Verb == Create

@@ -2,9 +2,11 @@ package kinds
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -59,4 +61,20 @@ func validateBudget(b *policyv1.PodDisruptionBudget) field.ErrorList {
 	errs.Selector(specPath.Child("selector"), spec.Selector)
 	check.OptionalOneOf(&errs, specPath.Child("unhealthyPodEvictionPolicy"), spec.UnhealthyPodEvictionPolicy, policyv1.AlwaysAllow, policyv1.IfHealthyBudget)
 	return errs.List
+}
+
+// SetDisruptionAllowed makes the condition agree with the status, or tell of a failure to
+// work that out. The slice that the status had is left as it was.
+func SetDisruptionAllowed(status *policyv1.PodDisruptionBudgetStatus, failure error, now time.Time) {
+	condition := metav1.Condition{
+		Type: policyv1.DisruptionAllowedCondition, Status: metav1.ConditionFalse, Reason: policyv1.InsufficientPodsReason,
+		ObservedGeneration: status.ObservedGeneration, LastTransitionTime: metav1.NewTime(now.Truncate(time.Second)),
+	}
+	if failure != nil {
+		condition.Reason, condition.Message = policyv1.SyncFailedReason, failure.Error()
+	} else if status.DisruptionsAllowed > 0 {
+		condition.Status, condition.Reason = metav1.ConditionTrue, policyv1.SufficientPodsReason
+	}
+	status.Conditions = slices.Clone(status.Conditions)
+	meta.SetStatusCondition(&status.Conditions, condition) //nolint:forbidigo // it is given the time
 }

@@ -32,6 +32,7 @@ type special struct {
 var specials = map[*kinds.Kind]map[string]special{
 	kinds.Pod: {
 		"binding":     {"Binding", verbSet{"create"}, nil},
+		"eviction":    {"Eviction", verbSet{"create"}, nil},
 		"exec":        {"PodExecOptions", verbSet{"create", "get"}, (*call).exec},
 		"log":         {"Pod", verbSet{"get"}, (*call).logs},
 		"portforward": {"PodPortForwardOptions", verbSet{"create", "get"}, (*call).portForward},
@@ -78,6 +79,8 @@ func responseKind(kind *kinds.Kind, subresource string) schema.GroupVersionKind 
 	switch subresource {
 	case "scale":
 		return api.ScaleKind
+	case "eviction":
+		return api.EvictionKind
 	case "token":
 		return api.TokenRequestKind
 	}

@@ -16,6 +16,7 @@ import (
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/validation"
@@ -56,6 +57,8 @@ func (c *call) write() error {
 		return result.Err
 	case c.Subresource == "binding" || c.kind == kinds.Binding:
 		return c.send(http.StatusCreated, typed(metav1.Status{Status: metav1.StatusSuccess, Code: http.StatusCreated}))
+	case c.Subresource == "eviction":
+		return c.send(http.StatusOK, typed(metav1.Status{Status: metav1.StatusSuccess, Code: http.StatusOK}))
 	case result.Created:
 		return c.sendObject(http.StatusCreated, result.Object)
 	case request.Verb == api.Delete && !result.Removed && len(result.Object.GetFinalizers()) > 0:
@@ -212,7 +215,8 @@ func (c *call) readObject(request *api.Request, body []byte) error {
 	if _, custom := obj.(*object.Custom); custom && err == nil && (sent.Kind == "" || sent.Version == "") {
 		return apierrors.NewBadRequest("the object provided is unrecognized (must be of type " + wanted.Kind + "): Object 'Kind' or 'apiVersion' is missing")
 	}
-	if sent.Version == "" {
+	// Older clients send an Eviction in v1beta1, which has the same fields.
+	if sent.Version == "" || wanted == api.EvictionKind && sent.Group == wanted.Group && sent.Version == "v1beta1" {
 		sent.Group, sent.Version = wanted.Group, wanted.Version
 	}
 	switch sent.Kind = cmp.Or(sent.Kind, wanted.Kind); {
@@ -238,6 +242,8 @@ func (c *call) emptyBody() (object.Object, schema.GroupVersionKind) {
 		return &autoscalingv1.Scale{}, api.ScaleKind
 	case "token":
 		return &authenticationv1.TokenRequest{}, authenticationv1.SchemeGroupVersion.WithKind("TokenRequest")
+	case "eviction":
+		return &policyv1.Eviction{}, api.EvictionKind
 	case "binding":
 		return &corev1.Binding{}, corev1.SchemeGroupVersion.WithKind("Binding")
 	default:

@@ -74,6 +74,8 @@ func describe(entry *audit.Entry, r *api.Request) {
 		entry.RequestPatch(r.Patch, r.PatchType)
 	case r.Subresource == "binding":
 		entry.RequestObject(r.Object, r.Kind.GroupVersionKind().GroupVersion().WithKind("Binding"))
+	case r.Subresource == "eviction":
+		entry.RequestObject(r.Object, api.EvictionKind)
 	case r.Subresource == "scale":
 		entry.RequestObject(r.Object, api.ScaleKind)
 	default:

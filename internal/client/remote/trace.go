@@ -57,6 +57,8 @@ func newTrace(c *cache, w client.Write, before object.Object, record *store.Reco
 				return q.MatchesKey(t.key) && (q.Index == nil || q.Value == binding.Target.Name)
 			}
 			t.expectChange(before, binding.UID, func(obj object.Object) bool { return obj.(*corev1.Pod).Spec.NodeName != "" })
+		} else if w.Subresource == "eviction" {
+			t.expectChange(before, w.Object.GetUID(), func(obj object.Object) bool { return obj.GetDeletionTimestamp() != nil })
 		}
 	}
 	t.feeds = c.feedsWhere(concerns)

@@ -9,6 +9,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
@@ -23,8 +24,8 @@ var methods = map[client.Verb]string{
 	client.VerbCreate: http.MethodPost, client.VerbUpdate: http.MethodPut, client.VerbPatch: http.MethodPatch, client.VerbDelete: http.MethodDelete,
 }
 
-// Write implements client.Client. The server answers a binding, and most deletes, with no
-// object: their results hold the cache's, or none if no subscription covers it.
+// Write implements client.Client. The server answers a binding, an eviction and most deletes
+// with no object: their results hold the cache's, or none if no subscription covers it.
 func (c *Client) Write(ctx context.Context, writes ...client.Write) []client.Result {
 	results, traces := make([]client.Result, len(writes)), make([]*trace, len(writes))
 	together(len(writes), func(i int) {
@@ -99,6 +100,8 @@ func typedBody(kind *kinds.Kind, w client.Write) runtime.Object {
 	switch w.Object.(type) {
 	case *corev1.Binding:
 		gvk.Kind = "Binding"
+	case *policyv1.Eviction:
+		gvk = policyv1.SchemeGroupVersion.WithKind("Eviction")
 	case *authenticationv1.TokenRequest:
 		gvk = authenticationv1.SchemeGroupVersion.WithKind("TokenRequest")
 	case *autoscalingv1.Scale:

@@ -21,6 +21,16 @@ func Holds(status *batchv1.JobStatus, condition batchv1.JobConditionType) bool {
 	})
 }
 
+// Ending returns the Complete or Failed condition of a Job that has finished, or nil.
+func Ending(status *batchv1.JobStatus) *batchv1.JobCondition {
+	for i := range status.Conditions {
+		if c := &status.Conditions[i]; c.Status == corev1.ConditionTrue && (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) {
+			return c
+		}
+	}
+	return nil
+}
+
 // CheckStatus holds every controller of Jobs to the same life cycle.
 func CheckStatus(errs *check.Errors, job, previous *batchv1.Job) {
 	at, s, old := field.NewPath("status"), &job.Status, &previous.Status

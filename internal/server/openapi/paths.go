@@ -10,6 +10,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/kinds"
@@ -122,6 +123,7 @@ func (e endpoint) addSubresources(kind *kinds.Kind) {
 	}
 	if kind == kinds.Pod {
 		e.beneath("binding").serving(corev1.Binding{}, groupVersionKind{"", "Binding", "v1"}).addCreate()
+		e.beneath("eviction").serving(policyv1.Eviction{}, groupVersionKind{policyv1.GroupName, "Eviction", "v1"}).addCreate()
 		e.beneath("log").add("read", operation{
 			method: "get", action: "get", query: queryOf[corev1.PodLogOptions](),
 			result: &schema{Type: "string"}, produces: slices.Concat([]string{"text/plain"}, objectTypes),
