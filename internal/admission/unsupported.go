@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/proa-project/proa/internal/object"
@@ -196,6 +197,10 @@ func gapWarnings(obj object.Object) []string {
 		if typed.Spec.Template != nil {
 			return podWarnings("spec.template.spec.", &typed.Spec.Template.Spec)
 		}
+	case *batchv1.Job:
+		return podWarnings("spec.template.spec.", &typed.Spec.Template.Spec)
+	case *batchv1.CronJob:
+		return podWarnings("spec.jobTemplate.spec.template.spec.", &typed.Spec.JobTemplate.Spec.Template.Spec)
 	case *corev1.Service:
 		return warnings(nil, serviceGaps, "spec.", &typed.Spec)
 	case *corev1.Node:
