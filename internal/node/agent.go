@@ -64,6 +64,8 @@ type agent struct {
 	pulls map[string][]pullWaiter
 	// adopted is false until the runtime has said what already runs.
 	adopted bool
+	// unadmitted holds the new Pods that wait for that.
+	unadmitted []types.UID
 	// early holds the exits that overtook the news of their container's start.
 	early map[string]runtime.Container
 
@@ -118,6 +120,7 @@ func (a *agent) decideAdoption(struct{}) loop.Plan {
 		}
 		loop.Watch(a.env, client.Scope{Node: a.Name}, a.podChanged).OnSynced(func() {
 			a.adopted = true
+			a.admitInOrder()
 			// Those that the API no longer has are now known to be orphans.
 			for _, uid := range withVolumes {
 				a.touch(a.stateOf(uid))

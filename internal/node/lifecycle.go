@@ -18,6 +18,11 @@ func (a *agent) decideLifecycle(uid types.UID) loop.Plan {
 	if state == nil || state.pod == nil && !a.adopted {
 		return loop.Plan{}
 	}
+	if state.awaitsAdmission() {
+		if plan := a.admit(state); !state.admitted() {
+			return plan
+		}
+	}
 	var plan loop.Plan
 	if state.terminating() || state.outcome(state.members()) != "" {
 		plan = a.windDown(state)

@@ -23,6 +23,8 @@ type podState struct {
 	// moving is set while a step of the lifecycle is under way.
 	moving bool
 
+	admission admission
+
 	references     []reference
 	volumePaths    map[string]string
 	volumesCurrent bool

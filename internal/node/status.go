@@ -27,7 +27,7 @@ const quietStart = 250 * time.Millisecond
 // a queue of its own, so that containers never wait for the API.
 func (a *agent) decideStatus(uid types.UID) loop.Plan {
 	state := a.pods[uid]
-	if state == nil || state.gone {
+	if state == nil || state.gone || state.awaitsAdmission() && state.admission.refusal == nil {
 		return loop.Plan{}
 	}
 	pod, now := state.pod, a.env.Now()
@@ -64,8 +64,11 @@ func (a *agent) podAddress(state *podState) netip.Addr {
 }
 
 func (a *agent) statusOf(state *podState, now time.Time) corev1.PodStatus {
+	status, refused := state.refusedStatus()
+	if refused {
+		return status
+	}
 	pod, members := state.pod, state.members()
-	status := pod.Status
 	status.ObservedGeneration = pod.Generation
 	if status.StartTime == nil {
 		status.StartTime = new(stamp(state.seenAt))

@@ -8,16 +8,29 @@ import (
 	"github.com/google/btree"
 	corev1 "k8s.io/api/core/v1"
 	helpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/proa-project/proa/internal/scheduler/placement"
 )
 
-// pending is a Pod that is ours to schedule, until its binding is seen.
+// pending is a Pod that is ours to schedule, until its binding is seen. It is active, or
+// waits in a class, or is busy, or rests.
 type pending struct {
 	pod     *corev1.Pod
-	class   *class
 	arrival int
+	// class is where it waits, or waited until it was woken.
+	class *class
+	// nominated is the node on which room is kept for it.
+	nominated string
 
-	// refusals counts failed bindings. After one, the Pod rests until retryAt.
-	refusals int
+	// binding says that it is counted on a node, and its binding is in flight.
+	binding bool
+	// eviction is set from a decision to preempt until the victims have been told to go.
+	eviction *placement.Decision
+	// told is the diagnosis of that decision, until the try that follows it.
+	told string
+
+	// failures counts failed bindings and evictions. After one, the Pod rests until retryAt.
+	failures int
 	retryAt  time.Time
 }
 
@@ -31,50 +44,52 @@ func goesFirst(a, b *pending) bool {
 
 func newLine() *btree.BTreeG[*pending] { return btree.NewG(16, goesFirst) }
 
-// class is the pending Pods that have the same needs. If one fits nowhere, none does, so a
-// change is tried on the first that waits, and on the next only if that one is placed.
+// class is the waiting Pods of which none fits if one does not. A change is tried on the
+// first, and on the next only if the first then leaves the class.
 type class struct {
-	fingerprint string
-	needs       *needs
-	members     int
-
+	key       string
+	members   int
 	waiting   *btree.BTreeG[*pending]
+	wait      *placement.Wait
 	diagnosis string
+	// blocked says that it is listed in backlog.blocked, under node.
+	blocked bool
+	node    string
 }
 
-// backlog holds the pending Pods: those to try, and those that wait for a change.
+// backlog orders the pending Pods: those to try, and those that wait for a change.
 type backlog struct {
-	active   *btree.BTreeG[*pending]
-	classes  map[string]*class
-	arrivals int
-	// blocked lists the classes that found no node, and have not been woken since.
-	blocked []*class
+	active  *btree.BTreeG[*pending]
+	classes map[string]*class
+	// blocked lists the classes that found no node and have not been woken since, under the
+	// only node that could help them, or else under "".
+	blocked map[string][]*class
 }
 
-func (b *backlog) add(pod *corev1.Pod) *pending {
-	f := footprintOf(pod)
-	key := fingerprint(pod, f)
-	c := b.classes[key]
-	if c == nil {
-		c = &class{fingerprint: key, needs: needsOf(pod, f), waiting: newLine()}
-		b.classes[key] = c
-	}
-	c.members++
-	b.arrivals++
-	p := &pending{pod: pod, class: c, arrival: b.arrivals}
+func newBacklog() backlog {
+	return backlog{active: newLine(), classes: map[string]*class{}, blocked: map[string][]*class{}}
+}
+
+// activate has a Pod tried afresh.
+func (b *backlog) activate(p *pending) {
+	b.remove(p)
 	b.active.ReplaceOrInsert(p)
-	return p
 }
 
+// remove takes a Pod out of whichever line it is in.
 func (b *backlog) remove(p *pending) {
+	b.active.Delete(p)
 	c := p.class
-	c.waiting.Delete(p)
-	if _, wasActive := b.active.Delete(p); wasActive {
-		b.promote(c) // p may have been the one woken for its class
+	if c == nil {
+		return
 	}
+	if _, waited := c.waiting.Delete(p); !waited {
+		b.promote(c) // p was the one woken for its class
+	}
+	p.class = nil
 	if c.members--; c.members == 0 {
-		delete(b.classes, c.fingerprint)
-		b.blocked = slices.DeleteFunc(b.blocked, func(other *class) bool { return other == c })
+		delete(b.classes, c.key)
+		b.unblock(c)
 	}
 }
 
@@ -85,20 +100,58 @@ func (b *backlog) promote(c *class) {
 	}
 }
 
-func (b *backlog) park(p *pending) {
-	p.class.waiting.ReplaceOrInsert(p)
-	if !slices.Contains(b.blocked, p.class) {
-		b.blocked = append(b.blocked, p.class)
+// park has a Pod that was just tried wait.
+func (b *backlog) park(p *pending, wait *placement.Wait) *class {
+	key := wait.Key()
+	if p.nominated != "" {
+		key += string(p.pod.UID) // the room that is kept for it sets it apart
+	}
+	if p.class == nil || p.class.key != key {
+		b.remove(p)
+		if b.classes[key] == nil {
+			b.classes[key] = &class{key: key, waiting: newLine()}
+		}
+		p.class = b.classes[key]
+		p.class.members++
+	}
+	c := p.class
+	c.waiting.ReplaceOrInsert(p)
+	if c.wait = wait; !c.blocked || c.node != wait.Node() {
+		b.unblock(c)
+		c.blocked, c.node = true, wait.Node()
+		b.blocked[c.node] = append(b.blocked[c.node], c)
+	}
+	return c
+}
+
+func (b *backlog) unblock(c *class) {
+	if c.blocked {
+		b.sift(c.node, func(other *class) bool { return other == c })
 	}
 }
 
-// wake retries the blocked classes that a change may have helped.
-func (b *backlog) wake(helped func(*needs) bool) {
-	b.blocked = slices.DeleteFunc(b.blocked, func(c *class) bool {
-		if !helped(c.needs) {
-			return false
-		}
-		b.promote(c)
-		return true
+// sift unblocks some of the classes that are listed under a node.
+func (b *backlog) sift(node string, goes func(*class) bool) {
+	left := slices.DeleteFunc(b.blocked[node], func(c *class) bool {
+		c.blocked = !goes(c)
+		return !c.blocked
 	})
+	if len(left) == 0 {
+		delete(b.blocked, node)
+	} else {
+		b.blocked[node] = left
+	}
+}
+
+// wake retries the blocked classes that a change on a node, or with "" on none, may have helped.
+func (b *backlog) wake(node string, helped func(*class) bool) {
+	for _, under := range slices.Compact([]string{"", node}) {
+		b.sift(under, func(c *class) bool {
+			if !helped(c) {
+				return false
+			}
+			b.promote(c)
+			return true
+		})
+	}
 }

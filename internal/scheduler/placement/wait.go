@@ -1,0 +1,66 @@
+package placement
+
+import "slices"
+
+// Wait is what stands between a Pod and every node.
+type Wait struct {
+	cluster  *Cluster
+	question *question
+	preempts bool
+	// These say which kinds of filter rejected some node, before or after supposed evictions.
+	room, spread, affinity bool
+}
+
+func (w *Wait) note(rejections []Rejection) {
+	for _, r := range rejections {
+		w.room = w.room || r.Filter == NodePorts || r.Filter == NodeResourcesFit
+		w.spread = w.spread || r.Filter == PodTopologySpread
+		w.affinity = w.affinity || r.Filter == InterPodAffinity
+	}
+}
+
+// Key is equal for Pods of which none fits if one does not, nominations aside.
+func (w *Wait) Key() string {
+	return string(key{}.flag(w.preempts).text(w.question.shapeKey).text(w.question.filtersKey))
+}
+
+// Node names the only node on which a change can help, or is empty.
+func (w *Wait) Node() string {
+	if q := w.question; q.pinned && len(q.names) == 1 && !w.spread && !w.affinity {
+		return q.names[0]
+	}
+	return ""
+}
+
+// Relational reports whether affinity between Pods is in the way, on which namespaces' labels bear.
+func (w *Wait) Relational() bool { return w.affinity }
+
+// HelpedBy reports whether a change, which the Cluster has just returned, is worth another try.
+func (w *Wait) HelpedBy(change Change) bool {
+	q, c, left := w.question, w.cluster, change.sign < 0
+	if change.node.object == nil || change.nominee && (!left || change.priority < q.priority) {
+		return false
+	}
+	if w.room && change.frees {
+		t := &trial{question: q, survey: &survey{}}
+		if len(t.run(change.node, fixedFilters)) == 0 {
+			rejections := t.judge(change.node, roomFilters)
+			// The going of a Pod that could have been evicted makes no room that preemption lacked.
+			if len(rejections) == 0 ||
+				w.preempts && !hopeless(rejections) && change.priority >= q.priority && len(change.node.below(q.priority)) > 0 {
+				return true
+			}
+		}
+	}
+	if w.spread && slices.ContainsFunc(q.spread, func(con constraint) bool { return con.hard && con.counts(q.pod.Namespace, change.resident) }) {
+		return true
+	}
+	if !w.affinity {
+		return false
+	}
+	own := func(t *term) bool {
+		return (t.bond == attracts || t.bond == repels && left) && c.matches(t, change.pod)
+	}
+	theirs := func(t *term) bool { return t.bond == repels && c.matches(t, q.pod) }
+	return slices.ContainsFunc(q.terms, own) || left && slices.ContainsFunc(change.terms, theirs)
+}
