@@ -19,7 +19,6 @@ var idleKinds = map[object.Resource]string{
 	{Group: "networking.k8s.io", Resource: "servicecidrs"}:    "takes no address from it",
 	{Group: "node.k8s.io"}:                                    "ignores its handler",
 	{Group: "resource.k8s.io"}:                                "allocates no device",
-	{Group: "scheduling.k8s.io"}:                              "preempts no Pod by it",
 	{Group: "storage.k8s.io"}:                                 "provides no volume",
 }
 

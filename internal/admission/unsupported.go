@@ -25,15 +25,10 @@ func isFalse(b *bool) bool { return b != nil && !*b }
 
 var podGaps = []gap[corev1.PodSpec]{
 	{"activeDeadlineSeconds", "", func(s *corev1.PodSpec) bool { return s.ActiveDeadlineSeconds != nil }},
-	{"affinity.podAffinity", "", func(s *corev1.PodSpec) bool { return s.Affinity != nil && s.Affinity.PodAffinity != nil }},
-	{"affinity.podAntiAffinity", "", func(s *corev1.PodSpec) bool { return s.Affinity != nil && s.Affinity.PodAntiAffinity != nil }},
 	{"hostUsers", "", func(s *corev1.PodSpec) bool { return isFalse(s.HostUsers) }},
 	{"hostnameOverride", "", func(s *corev1.PodSpec) bool { return s.HostnameOverride != nil }},
 	{"imagePullSecrets", "images are pulled without credentials", func(s *corev1.PodSpec) bool { return len(s.ImagePullSecrets) > 0 }},
 	{"overhead", "it counts for scheduling and quota only", func(s *corev1.PodSpec) bool { return len(s.Overhead) > 0 }},
-	{"priorityClassName", "no Pod is preempted", func(s *corev1.PodSpec) bool {
-		return s.PriorityClassName != "" && (s.PreemptionPolicy == nil || *s.PreemptionPolicy != corev1.PreemptNever)
-	}},
 	{"resourceClaims", "", func(s *corev1.PodSpec) bool { return len(s.ResourceClaims) > 0 }},
 	{"resources", "they count for scheduling and quota only", func(s *corev1.PodSpec) bool { return s.Resources != nil }},
 	{"runtimeClassName", "the class's handler is ignored", func(s *corev1.PodSpec) bool { return s.RuntimeClassName != nil }},
@@ -54,7 +49,6 @@ var podGaps = []gap[corev1.PodSpec]{
 			return t.TolerationSeconds != nil && t.Key != corev1.TaintNodeNotReady && t.Key != corev1.TaintNodeUnreachable
 		})
 	}},
-	{"topologySpreadConstraints", "", func(s *corev1.PodSpec) bool { return len(s.TopologySpreadConstraints) > 0 }},
 	{"volumes[]", "a Pod does not start with a type other than emptyDir, hostPath, configMap, secret, downwardAPI or projected", func(s *corev1.PodSpec) bool {
 		return slices.ContainsFunc(s.Volumes, func(v corev1.Volume) bool {
 			plainDir := v.EmptyDir != nil && (v.EmptyDir.Medium == "" || v.EmptyDir.Medium == corev1.StorageMediumMemory)
