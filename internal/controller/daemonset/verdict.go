@@ -162,7 +162,7 @@ func (b *blueprint) overlap(v *verdict, suits fit, running []*corev1.Pod, ended 
 	switch {
 	case old == nil:
 	case successor != nil && (b.available(successor, now) || !podstate.Ready(old)):
-		v.remove = append(v.remove, old)
+		v.remove, v.busy = append(v.remove, old), 1 // the deletion may yet fail
 	case successor != nil || ended:
 		v.busy = 1
 	case suits == wanted && !b.available(old, now):

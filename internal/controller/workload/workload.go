@@ -110,29 +110,31 @@ type Pods struct {
 
 // Create returns the step that creates pod.
 func (p Pods) Create(pod *corev1.Pod) loop.Step {
-	return p.recorded(client.Create(pod), "Create", "Created", "creating")
+	return loop.Write(client.Create(pod)).Done(func(result client.Result) {
+		if result.Err == nil {
+			p.Env.Record(loop.Normal(p.Owner, "SuccessfulCreate", "Created pod: %s", result.Object.GetName()))
+		} else if Refused(result.Err) {
+			p.fail("FailedCreate", "creating", result.Err)
+		}
+	})
 }
 
 // Delete returns the step that deletes pod.
 func (p Pods) Delete(pod *corev1.Pod) loop.Step {
-	return p.recorded(client.Delete(pod), "Delete", "Deleted", "deleting")
-}
-
-func (p Pods) recorded(write client.Write, verb, done, doing string) loop.Step {
-	return loop.Write(write).Done(func(result client.Result) {
-		switch name := write.Key.Name; {
-		case result.Err == nil:
-			if name == "" {
-				name = result.Object.GetName()
-			}
-			p.Env.Record(loop.Normal(p.Owner, "Successful"+verb, "%s pod: %s", done, name))
-		case Refused(result.Err):
-			p.Env.Record(loop.Warning(p.Owner, "Failed"+verb, "Error %s: %v", doing, result.Err))
-			if p.Failed != nil {
-				p.Failed("Failed"+verb, result.Err)
-			}
+	return loop.Write(client.Delete(pod)).Done(func(result client.Result) {
+		if result.Err == nil {
+			p.Env.Record(loop.Normal(p.Owner, "SuccessfulDelete", "Deleted pod: %s", pod.Name))
+		} else if Refused(result.Err) {
+			p.fail("FailedDelete", "deleting", result.Err)
 		}
 	})
+}
+
+func (p Pods) fail(reason, doing string, err error) {
+	p.Env.Record(loop.Warning(p.Owner, reason, "Error %s: %v", doing, err))
+	if p.Failed != nil {
+		p.Failed(reason, err)
+	}
 }
 
 // Sooner returns the earlier of two times, of which a zero one means never.
