@@ -38,17 +38,20 @@ type Cluster struct {
 	rules      rules
 
 	// The rest is remembered work.
+	lastPod    *corev1.Pod
+	lastNeeds  *needs
 	needs      map[string]*needs
 	topologies map[topologyKey]*topology
 	scopes     map[string]*scope
 	views      []*view
 }
 
-// resident is a Pod that is placed on a node, or nominated for it. But for pod, which follows
-// changes that do not matter, it is replaced and not changed.
+// resident is a Pod that is placed on a node, or nominated for it. It is replaced and not
+// changed, but for pod and startedAt, whose changes no view needs to hear of.
 type resident struct {
 	*needs
 	pod         *corev1.Pod
+	startedAt   int64
 	node        *node
 	nominee     bool
 	terminating bool
@@ -188,7 +191,7 @@ func (c *Cluster) Remove(uid types.UID) []Change {
 
 func (c *Cluster) settle(pod *corev1.Pod, name string, nominee bool) []Change {
 	old := c.residents[pod.UID]
-	r := resident{pod: pod, node: c.node(name), nominee: nominee, terminating: pod.DeletionTimestamp != nil}
+	r := resident{pod: pod, startedAt: startOf(pod), node: c.node(name), nominee: nominee, terminating: pod.DeletionTimestamp != nil}
 	if old != nil && SameNeeds(old.pod, pod) {
 		r.needs = old.needs
 	} else {
@@ -199,7 +202,7 @@ func (c *Cluster) settle(pod *corev1.Pod, name string, nominee bool) []Change {
 		stays := old.node == r.node && old.footprint.equal(&r.footprint)
 		if stays && old.nominee == nominee && old.terminating == r.terminating &&
 			old.rulesKey == r.rulesKey && maps.Equal(old.pod.Labels, pod.Labels) {
-			old.pod = pod
+			old.pod, old.startedAt = pod, r.startedAt
 			return nil
 		}
 		c.leave(old)

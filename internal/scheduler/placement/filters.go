@@ -98,7 +98,9 @@ func (t *trial) supposeNominees(n *node, sign int64) {
 // suppose puts a Pod on its node or takes it off, as far as filters can tell. It must be undone.
 func (t *trial) suppose(r *resident, sign int64) {
 	r.node.add(&r.footprint, sign)
-	t.count(r, sign)
+	for _, g := range t.filtering {
+		g.count(r, sign)
+	}
 }
 
 func hopeless(rejections []Rejection) bool {

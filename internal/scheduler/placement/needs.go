@@ -34,7 +34,15 @@ type needs struct {
 	spread   []constraint
 }
 
+// needsOf remembers the last Pod, which is commonly decided on and then placed.
 func (c *Cluster) needsOf(pod *corev1.Pod) *needs {
+	if pod != c.lastPod {
+		c.lastPod, c.lastNeeds = pod, c.compile(pod)
+	}
+	return c.lastNeeds
+}
+
+func (c *Cluster) compile(pod *corev1.Pod) *needs {
 	s := &pod.Spec
 	places := corev1.PodSpec{Tolerations: s.Tolerations, NodeSelector: s.NodeSelector}
 	relations := corev1.PodSpec{TopologySpreadConstraints: s.TopologySpreadConstraints}

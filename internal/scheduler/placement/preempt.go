@@ -128,14 +128,14 @@ func (v *view) makeRoom(n *node, o *option) []Rejection {
 
 // byImportance puts higher priorities first, and then the Pods that have run longer.
 func byImportance(a, b *resident) int {
-	return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.startedAt(), b.startedAt()))
+	return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.startedAt, b.startedAt))
 }
 
-func (r *resident) startedAt() int64 {
-	if r.pod.Status.StartTime == nil {
+func startOf(pod *corev1.Pod) int64 {
+	if pod.Status.StartTime == nil {
 		return math.MaxInt64
 	}
-	return r.pod.Status.StartTime.Unix()
+	return pod.Status.StartTime.Unix()
 }
 
 // compareOptions puts first the one that does less harm.
@@ -145,7 +145,7 @@ func compareOptions(a, b *option) int {
 		cmp.Compare(a.victims[0].priority, b.victims[0].priority),
 		cmp.Compare(a.harm(), b.harm()),
 		cmp.Compare(len(a.victims), len(b.victims)),
-		cmp.Compare(b.victims[0].startedAt(), a.victims[0].startedAt()),
+		cmp.Compare(b.victims[0].startedAt, a.victims[0].startedAt),
 	)
 }
 
@@ -174,6 +174,9 @@ func (b *budget) charges(pod *corev1.Pod) bool {
 // protectedFirst moves to the front the Pods whose eviction, after that of those before them,
 // would break a budget, and returns how many they are.
 func (c *Cluster) protectedFirst(pods []*resident) (protected int) {
+	if len(c.budgets) == 0 {
+		return 0
+	}
 	spent := map[*budget]int32{}
 	for i, r := range pods {
 		breaks := false

@@ -107,6 +107,13 @@ func (r *trialRun) newPod() *corev1.Pod {
 	if r.made++; r.oneIn(3) {
 		pod.Labels = r.labels()
 	}
+	if r.oneIn(6) {
+		named := corev1.NodeSelectorRequirement{Key: "metadata.name", Operator: corev1.NodeSelectorOpIn, Values: []string{r.nodeName()}}
+		pod.Spec.Affinity = pod.Spec.Affinity.DeepCopy()
+		pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{
+			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{named}}},
+		}
+	}
 	pod.UID = types.UID(fmt.Sprint(r.made))
 	return &pod
 }
@@ -232,7 +239,6 @@ func (r *trialRun) schedule() {
 	r.put(*pod, "", d.Nominated)
 }
 
-// covers: schedule.filter-score
 func TestAgreesWithANaiveScheduler(t *testing.T) {
 	for seed := range uint64(*seeds) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {

@@ -61,6 +61,8 @@ func (pod *needs) pinnedToOne() bool { return pod.pinned && len(pod.names) <= 1 
 // What a filter has to look up once for a Pod, such as its claims, belongs here.
 type survey struct {
 	gauges []*gauge
+	// filtering are those of the gauges that filters read.
+	filtering []*gauge
 	// effort is how many Pods were looked at.
 	effort int
 
@@ -75,6 +77,10 @@ func (c *Cluster) survey(q *question) *survey {
 	s := &survey{}
 	s.surveySpread(c, q)
 	s.surveyAffinity(c, q)
+	s.filtering = slices.Concat(s.attracting, s.repelling, s.repelledBy)
+	for _, hard := range s.hardSpread {
+		s.filtering = append(s.filtering, hard.gauge)
+	}
 	return s
 }
 

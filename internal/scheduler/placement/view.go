@@ -42,16 +42,26 @@ type entry struct {
 
 // viewFor returns a view that is up to date and aimed at a question.
 func (c *Cluster) viewFor(q *question) *view {
-	if q.pinned {
-		var named []*node
-		for _, name := range q.names {
-			if n := c.byName[name]; n != nil && n.object != nil {
-				named = append(named, n)
-			}
+	if !q.pinned {
+		return c.keptView(q, c.aimOrBuild)
+	}
+	var named []*node
+	for _, name := range q.names {
+		if n := c.byName[name]; n != nil && n.object != nil {
+			named = append(named, n)
 		}
+	}
+	if len(q.spread) > 0 || q.siblings != nil || len(q.terms)+len(q.rules) == 0 {
 		return c.newView(q, c.survey(q), named)
 	}
-	var v *view
+	// Affinity is counted alike for every shape, so a DaemonSet's Pods share a view of no nodes.
+	shapeless := *q
+	shapeless.needs = &needs{terms: q.terms}
+	shared := c.keptView(&shapeless, func(q *question) *view { return c.newView(q, c.survey(q), nil) })
+	return c.newView(q, shared.survey, named)
+}
+
+func (c *Cluster) keptView(q *question, otherwise func(*question) *view) (v *view) {
 	if at := slices.IndexFunc(c.views, func(v *view) bool {
 		return v.filtersKey == q.filtersKey && v.scoresKey == q.scoresKey && v.shapeKey == q.shapeKey
 	}); at >= 0 {
@@ -59,7 +69,7 @@ func (c *Cluster) viewFor(q *question) *view {
 		c.views = slices.Delete(c.views, at, at+1)
 		v.catchUp()
 	} else {
-		v = c.aimOrBuild(q)
+		v = otherwise(q)
 	}
 	c.views = slices.Insert(c.views[:min(len(c.views), keptViews-1)], 0, v)
 	return v
@@ -143,7 +153,9 @@ func (v *view) catchUp() {
 		}
 	}
 	for _, change := range v.unseen {
-		v.file(&v.entries[change.node.index])
+		if len(v.entries) > 0 {
+			v.file(&v.entries[change.node.index])
+		}
 	}
 	clear(v.unseen)
 	v.unseen = v.unseen[:0]
