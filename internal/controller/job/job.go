@@ -122,7 +122,13 @@ func (c *controller) decide(o owner) loop.Plan {
 // claim adopts the Pods that match and have no controller, and lets go of those that do not match.
 func (c *controller) claim(job *batchv1.Job, pods *census) (steps []loop.Step) {
 	for _, pod := range ownsPods.Orphans(c.env, job) {
-		steps = append(steps, loop.Write(reassign(pod, append(ownersBut(job, pod), adoption.Reference(job)), withTracking(pod.Finalizers))))
+		adopt := reassign(pod, append(ownersBut(job, pod), adoption.Reference(job)), withTracking(pod.Finalizers))
+		steps = append(steps, loop.Write(adopt).Done(func(client.Result) {
+			// Most changes to a Pod that is nobody's wake no Job.
+			if client.Get[*corev1.Pod](c.env, object.KeyOf(pod)) != pod {
+				c.queue.Add(owner{object.KeyOf(job), job.UID})
+			}
+		}))
 	}
 	if len(pods.relabelled) == 0 {
 		return steps
