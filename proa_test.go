@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 
@@ -53,4 +54,32 @@ func TestEventTTLIsAnOption(t *testing.T) {
 	if made, expired := <-changes.ResultChan(), <-changes.ResultChan(); made.Type != watch.Added || expired.Type != watch.Deleted {
 		t.Errorf("saw %s and %s", made.Type, expired.Type)
 	}
+}
+
+func TestSimulatedNodesFollowTheOptionsAtEachStart(t *testing.T) {
+	dir, uids := t.TempDir(), map[types.UID]int{}
+	start := func(want string, groups ...proa.NodeGroup) {
+		t.Helper()
+		cluster, err := proa.Start(t.Context(), proa.Options{DataDir: dir, SimNodeGroups: groups, Controllers: []string{"*", "-job"}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer func() { _ = cluster.Close() }()
+		client := kubernetes.NewForConfigOrDie(cluster.RESTConfig()).CoreV1().Nodes()
+		// A user's own Node stays, whatever the options. It is there already after the first start.
+		_, _ = client.Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "own", Labels: map[string]string{"sim.proa/node": "true"}}}, metav1.CreateOptions{})
+		nodes, err := client.List(t.Context(), metav1.ListOptions{})
+		got := ""
+		for _, node := range nodes.Items {
+			uids[node.UID]++
+			got += fmt.Sprintf("%s×%d ", node.Name, uids[node.UID])
+		}
+		if err != nil || got != want {
+			t.Errorf("got %q, %v; want %q", got, err, want)
+		}
+	}
+	start("own×1 sim-1×1 sim-2×1 ", proa.NodeGroup{Count: 2})
+	start("own×2 sim-1×2 ", proa.NodeGroup{Count: 1})
+	start("own×3 sim-1×1 ", proa.NodeGroup{Count: 1, Zones: []string{"a"}})
+	start("own×4 ")
 }

@@ -13,13 +13,13 @@ type attendant struct {
 }
 
 // Attend makes components react at once to what outside clients write. If flows is set, time
-// passes between advances as it does on the wall.
+// is from now on that of the wall, plus all later advances.
 func (v *Virtual) Attend(flows bool) {
 	w := v.world
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.attendant = &attendant{
-		flows: flows, offset: time.Until(w.now),
+		flows: flows,
 		woken: make(chan struct{}, 1), dismissed: make(chan struct{}), gone: make(chan struct{}),
 	}
 	go w.attend(w.attendant)
