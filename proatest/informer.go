@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 )
@@ -50,7 +49,11 @@ func (i *informer) lagging(revision int64) string {
 	return ""
 }
 
-func (i *informer) Run(stop <-chan struct{}) { i.RunWithContext(wait.ContextForChannel(stop)) }
+func (i *informer) Run(stop <-chan struct{}) {
+	i.outside.add(i)
+	defer i.outside.remove(i)
+	i.SharedIndexInformer.Run(stop)
+}
 
 func (i *informer) RunWithContext(ctx context.Context) {
 	i.outside.add(i)

@@ -184,7 +184,7 @@ func (c *Cluster) start() (err error) {
 	c.controllers, err = controller.Choose(controller.All(controller.Config{
 		Authority: c.Authority, Authenticator: c.API.Authenticator,
 		Beating: func(node *corev1.Node) bool { return c.Loop.Jumps() && simulator.Powered(node) },
-	}), c.Config.Controllers)
+	}), c.Controllers)
 	for _, each := range c.controllers {
 		c.Run(each.Name, each.User(), "kube-controller-manager", each.Component)
 	}

@@ -37,7 +37,7 @@ func (w *virtualDriver) attend(a *attendant) {
 		case <-alarm.C:
 		}
 		w.admitRoutineUnlessHeld()
-		for w.step() { //nolint:revive // each step is the work
+		for w.step() {
 		}
 		if wait, found := w.untilTimer(); found && a.flows {
 			alarm.Reset(wait)
