@@ -46,7 +46,9 @@ func bindDeployments(b *testing.B, nodes, deployments, replicas int) {
 		}
 	}
 	for i := range nodes {
-		create(bareNode("node-" + strconv.Itoa(i)))
+		node := bareNode("node-" + strconv.Itoa(i))
+		node.Labels = map[string]string{corev1.LabelHostname: node.Name, corev1.LabelTopologyZone: "zone-" + strconv.Itoa(i%3)}
+		create(node)
 	}
 	unbound, done := deployments*replicas, make(chan struct{})
 	cancel := admin.Subscribe(client.ResourceOf[*corev1.Pod](), client.Scope{}, client.Subscriber{

@@ -18,7 +18,7 @@ import (
 
 const host, zone = corev1.LabelHostname, corev1.LabelTopologyZone
 
-var seeds = flag.Int("seeds", 25, "how many random histories to try")
+var seeds = flag.Int("seeds", 50, "how many random histories to try")
 
 // trialRun makes the same random changes to a Cluster and to the naive scheduler.
 type trialRun struct {
@@ -272,9 +272,9 @@ func (r *trialRun) step() {
 		r.changeService()
 	case roll < 12:
 		r.put(*r.newPod(), r.nodeName(), "")
-	case roll < 15:
+	case roll < 20:
 		r.put(*r.newPod(), "", r.nodeName())
-	case roll < 45 && len(r.pods) > 0:
+	case roll < 48 && len(r.pods) > 0:
 		r.changePod()
 	default:
 		r.schedule()
