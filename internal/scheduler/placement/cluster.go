@@ -38,8 +38,7 @@ type Cluster struct {
 	rules      rules
 
 	// The rest is remembered work.
-	lastPod    *corev1.Pod
-	lastNeeds  *needs
+	precedents map[*corev1.Container]*precedent
 	needs      map[string]*needs
 	topologies map[topologyKey]*topology
 	scopes     map[string]*scope
@@ -79,8 +78,9 @@ func NewCluster(random *rand.Rand) *Cluster {
 		budgets:   map[string]map[string]*budget{},
 		siblings:  siblings{services: index[*corev1.Service]{}, controllers: map[controllerKey]*controller{}},
 		residents: map[types.UID]*resident{}, priorities: map[int32]int{}, labelled: index[*resident]{},
-		rules: rules{byKey: map[string]*rule{}, bySlot: index[*rule]{}},
-		needs: map[string]*needs{}, topologies: map[topologyKey]*topology{}, scopes: map[string]*scope{},
+		rules:      rules{byKey: map[string]*rule{}, bySlot: index[*rule]{}},
+		precedents: map[*corev1.Container]*precedent{}, needs: map[string]*needs{},
+		topologies: map[topologyKey]*topology{}, scopes: map[string]*scope{},
 	}
 }
 

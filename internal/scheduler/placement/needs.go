@@ -1,6 +1,8 @@
 package placement
 
 import (
+	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -34,12 +36,23 @@ type needs struct {
 	spread   []constraint
 }
 
-// needsOf remembers the last Pod, which is commonly decided on and then placed.
+// precedent is a Pod whose needs are known.
+type precedent struct {
+	pod   *corev1.Pod
+	needs *needs
+}
+
+// needsOf is quick for siblings, whose specs share their memory and so compare at a glance.
 func (c *Cluster) needsOf(pod *corev1.Pod) *needs {
-	if pod != c.lastPod {
-		c.lastPod, c.lastNeeds = pod, c.compile(pod)
+	if len(pod.Spec.Containers) == 0 || reportsResources(pod) {
+		return c.compile(pod)
 	}
-	return c.lastNeeds
+	known := remember(c.precedents, &pod.Spec.Containers[0], func() *precedent { return &precedent{pod, c.compile(pod)} })
+	if other := known.pod; other != pod &&
+		(other.Namespace != pod.Namespace || !maps.Equal(other.Labels, pod.Labels) || !reflect.DeepEqual(&other.Spec, &pod.Spec)) {
+		*known = precedent{pod, c.compile(pod)}
+	}
+	return known.needs
 }
 
 func (c *Cluster) compile(pod *corev1.Pod) *needs {
