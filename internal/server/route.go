@@ -34,7 +34,9 @@ type call struct {
 	query        url.Values
 	// overlong is set if the path goes on past a subresource.
 	overlong bool
-	kind     *kinds.Kind
+	// misleading is set if something other than the action could be read into the path.
+	misleading bool
+	kind       *kinds.Kind
 	// claimant is set if an aggregated server answers.
 	claimant *registrationv1.APIService
 	as       representation
@@ -56,14 +58,21 @@ var errMethod = &apierrors.StatusError{ErrStatus: metav1.Status{
 	Message: "the server does not allow this method on the requested resource", Details: &metav1.StatusDetails{},
 }}
 
+// methodVerbs are the only methods served. Any other, such as LIST, must not pass for a verb.
+var methodVerbs = map[string]string{
+	http.MethodGet: "get", http.MethodHead: "head", http.MethodPost: "post", http.MethodPut: "put",
+	http.MethodPatch: "patch", http.MethodDelete: "delete", http.MethodOptions: "options",
+}
+
 // parse works out the action from the method and URL alone, since authorization comes
 // before any question of what exists.
 func (c *call) parse() {
-	c.Path, c.Verb = c.r.URL.Path, strings.ToLower(c.r.Method)
+	c.Path, c.Verb = c.r.URL.Path, methodVerbs[c.r.Method]
 	if c.r.URL.RawQuery != "" {
 		c.query = c.r.URL.Query()
 	}
 	parts := strings.Split(strings.Trim(c.Path, "/"), "/")
+	c.misleading = isUnclean(parts)
 	switch {
 	case len(parts) >= 3 && parts[0] == "api":
 		c.Version, parts = parts[1], parts[2:]
@@ -82,7 +91,8 @@ func (c *call) parse() {
 	if len(parts) > 2 && parts[0] == "namespaces" && parts[2] != "status" && parts[2] != "finalize" {
 		c.Key.Namespace, parts = parts[1], parts[2:]
 	}
-	c.overlong = len(parts) > 3 && parts[2] != "proxy" || parts[0] == ""
+	c.overlong = len(parts) > 3 && parts[2] != "proxy"
+	c.misleading = c.misleading || watches && (len(parts) > 2 || c.r.Method != http.MethodGet)
 	parts = append(parts, "", "")
 	c.Resource.Resource, c.Key.Name, c.Subresource = parts[0], parts[1], parts[2]
 
@@ -102,6 +112,20 @@ func (c *call) parse() {
 			c.Verb = "deletecollection"
 		}
 	}
+}
+
+// isUnclean reports whether a path would become another if a server that it is passed on to
+// cleaned it. What follows a proxy subresource is for its target alone.
+func isUnclean(parts []string) bool {
+	for i, part := range parts {
+		switch {
+		case part == "." || part == ".." || part == "" && i > 0 && parts[i-1] != "namespaces": // some clients ask for all so
+			return true
+		case part == "proxy" && parts[0] == "api" && (i == 4 && parts[2] == "nodes" || i == 6 && parts[2] == "namespaces"):
+			return false
+		}
+	}
+	return false
 }
 
 // flag reads a boolean parameter as upstream does: anything but "0" and "false" is true.

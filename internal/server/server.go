@@ -146,13 +146,18 @@ func (c *call) handle() error {
 	if err := c.guard(); err != nil {
 		return err
 	}
-	if c.claimant != nil {
+	switch {
+	case c.Verb == "":
+		return errMethod
+	case c.misleading:
+		return errNoRoute
+	case c.claimant != nil:
 		return c.proxyToAggregated(c.claimant)
-	}
-	if c.Resource.Resource != "" {
+	case c.Resource.Resource != "":
 		return c.serveResource()
+	default:
+		return c.serveDocument()
 	}
-	return c.serveDocument()
 }
 
 // guard takes the request through all that stands before its meaning. A seat comes before

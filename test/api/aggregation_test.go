@@ -69,7 +69,14 @@ func TestAnAPIServiceHandsAGroupToAnotherServer(t *testing.T) {
 	if resources := s.checkDiscoveryAgrees()["weather.test/v1"]; len(resources) != 1 || s.revision() != before {
 		t.Errorf("discovery has %v, or something was stored", resources)
 	}
-	s.as(must(s.authority.IssueClient("jo"))).expect(403, "", "GET", storms, "")
+	jo := s.asUser("jo")
+	jo.fetch(403, "", storms)
+	// Neither a right to discovery nor one in a namespace is stretched by a path that the server might clean.
+	s.permit("default", "local", "User jo", ruleOf("*", "weather.test", "*"))
+	jo.fetch(200, "", "/apis/weather.test/v1/namespaces/default/storms")
+	jo.fetch(404, "", "/apis/weather.test/v1//storms")
+	jo.fetch(404, "", "/apis/weather.test/v1/namespaces/default/storms/../../other/storms")
+	jo.fetch(404, "", "/apis/weather.test/v1/namespaces/default/storms/a/proxy/%2e%2e/../../../other/storms")
 
 	hung.Store(true) // and is given five seconds
 	advance(30 * time.Second)

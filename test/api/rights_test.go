@@ -295,3 +295,26 @@ func TestDefaultRolesAreMendedAtStart(t *testing.T) {
 	s.asUser("bob").fetch(200, "", "/apis")
 	s.asUser("bob").post(403, "", "/apis/authentication.k8s.io/v1/selfsubjectreviews", "{}")
 }
+
+func TestARightOverOneObjectReachesNoOther(t *testing.T) {
+	s := start(t)
+	ann := s.asUser("ann")
+	s.post(201, "", defaultSecrets, "{metadata: {name: mine}}")
+	s.post(201, "", defaultSecrets, "{metadata: {name: theirs}}")
+	s.permit("default", "one", "User ann", ruleOf("*", "", "secrets", "mine"))
+	for _, method := range []string{"LIST", "list", "WATCH", "DELETECOLLECTION", "CREATE", "UPDATE", "get", "Delete", "TRACE"} {
+		ann.expect(405, "", method, defaultSecrets+"/mine", "")
+		ann.expect(403, "", method, defaultSecrets, "")
+	}
+	if listed := ann.expect(200, "mine", "GET", defaultSecrets+"?fieldSelector=metadata.name=mine&fieldSelector=", ""); strings.Contains(listed.body, "theirs") {
+		t.Error(listed.body)
+	}
+	s.fetch(200, "theirs", "/api/v1/namespaces//secrets")
+
+	// The old prefix for watches leads to nothing else.
+	s.post(201, "", "/api/v1/nodes", "{metadata: {name: one}}")
+	s.permit("", "watcher", "User ann", ruleOf("watch", "", "nodes/proxy"))
+	ann.fetch(404, "", "/api/v1/watch/nodes/one/proxy/pods")
+	ann.expect(404, "", "DELETE", "/api/v1/watch/namespaces/default/secrets/mine", "")
+	s.fetch(503, "no agent", "/api/v1/nodes/one/proxy/a//../b")
+}
