@@ -13,7 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	standards "k8s.io/pod-security-admission/api"
-	"sigs.k8s.io/yaml"
+
+	"github.com/proa-project/proa/internal/configfile"
 )
 
 // configuration is upstream's AdmissionConfiguration.
@@ -46,12 +47,8 @@ func loadPodSecurity(path string) (*podSecurity, error) {
 	if path == "" {
 		return plugin, err
 	}
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
 	var file configuration
-	if err := decode(data, &file, &file.TypeMeta, "AdmissionConfiguration", "apiserver.config.k8s.io/v1", "apiserver.k8s.io/v1alpha1"); err != nil {
+	if err := configfile.Read(path, &file, "AdmissionConfiguration", "apiserver.config.k8s.io/v1", "apiserver.k8s.io/v1alpha1"); err != nil {
 		return nil, err
 	}
 	for i, entry := range file.Plugins {
@@ -63,7 +60,10 @@ func loadPodSecurity(path string) (*podSecurity, error) {
 		if i > 0 {
 			return nil, fmt.Errorf("plugins[%d].name: PodSecurity is configured twice", i)
 		}
-		if len(data) == 0 && entry.Path != "" {
+		if (len(data) == 0) == (entry.Path == "") {
+			return nil, fmt.Errorf("plugins[%d]: it needs either configuration or path", i)
+		}
+		if entry.Path != "" {
 			if at = entry.Path; !filepath.IsAbs(at) {
 				at = filepath.Join(filepath.Dir(path), at)
 			}
@@ -78,25 +78,11 @@ func loadPodSecurity(path string) (*podSecurity, error) {
 	return plugin, nil
 }
 
-func decode(data []byte, into any, head *metav1.TypeMeta, kind string, versions ...string) error {
-	switch err := yaml.UnmarshalStrict(data, into); {
-	case err != nil:
-		return err
-	case head.Kind != kind:
-		return field.NotSupported(field.NewPath("kind"), head.Kind, []string{kind})
-	case !slices.Contains(versions, head.APIVersion):
-		return field.NotSupported(field.NewPath("apiVersion"), head.APIVersion, versions)
-	}
-	return nil
-}
-
 func parsePodSecurity(data []byte) (*podSecurity, error) {
 	const group = "pod-security.admission.config.k8s.io/"
 	var c podSecurityConfiguration
-	if len(data) > 0 {
-		if err := decode(data, &c, &c.TypeMeta, "PodSecurityConfiguration", group+"v1", group+"v1beta1", group+"v1alpha1"); err != nil {
-			return nil, err
-		}
+	if err := configfile.Decode(data, &c, "PodSecurityConfiguration", group+"v1", group+"v1beta1", group+"v1alpha1"); err != nil {
+		return nil, err
 	}
 	return c.plugin()
 }

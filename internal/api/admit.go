@@ -141,15 +141,15 @@ type Connection struct {
 	Options runtime.Object
 }
 
-// Connect admits a connection.
-func (a *API) Connect(ctx context.Context, c Connection) (warnings []string, err error) {
+// Connect admits a connection. The result has no object.
+func (a *API) Connect(ctx context.Context, c Connection) Result {
 	w := &attempt{Request: &Request{}, api: a, ctx: ctx, result: &Result{}}
 	request := &admission.Request{
 		Operation: admission.Connect, User: c.User, Kind: c.Kind, Resource: c.Kind.Resource(), Subresource: c.Subresource, Key: c.Key,
 		Connection: c.Options, Options: func() runtime.Object { return nil }, Cluster: w,
 	}
-	if err = a.admit(ctx, mutating, request); err == nil {
-		err = a.admit(ctx, validating, request)
+	if w.result.Err = a.admit(ctx, mutating, request); w.result.Err == nil {
+		w.result.Err = a.admit(ctx, validating, request)
 	}
-	return w.result.Warnings, err
+	return *w.result
 }

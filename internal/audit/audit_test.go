@@ -12,8 +12,10 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/types"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 
 	"github.com/proa-project/proa/internal/auth"
@@ -84,7 +86,7 @@ func TestABadStartNamesItsCause(t *testing.T) {
 		{"", "", "policy.yaml: kind"},
 		{header, "", "policy.yaml: rules: Required"},
 		{header + "rules: [{level: All}]", "", "policy.yaml: rules[0].level"},
-		{header + "rules: [{level: None, user: [a]}]", "", `unknown field "user"`},
+		{header + "rules: [{level: None, user: [a]}]", "", `unknown field "rules[0].user"`},
 		{header + "rules: [{level: None, omitStages: [End]}]", "", "rules[0].omitStages[0]"},
 		{header + "rules: [{level: None, nonResourceURLs: [healthz]}]", "", "rules[0].nonResourceURLs[0]"},
 		{header + "rules: [{level: None, nonResourceURLs: [/a], namespaces: [b]}]", "", "rules[0].nonResourceURLs: Forbidden"},
@@ -116,6 +118,28 @@ func TestTheLogRotatesAndStaysPrivate(t *testing.T) {
 	}
 	if len(files) != 2 || lines != 15 {
 		t.Errorf("%d lines in %d files", lines, len(files))
+	}
+}
+
+func TestPaddingHidesNoPatch(t *testing.T) {
+	log := filepath.Join(t.TempDir(), "audit.log")
+	a := must(open(t, header+"rules: [{level: Request}]", "--audit-log-path="+log, "--audit-log-maxsize=1"))
+	var request Request
+	request.Resource.Resource = "configmaps"
+	entry := a.Begin(request)
+	entry.RequestPatch([]byte(`{"pad": "`+strings.Repeat("<", 200<<10)+`"}`), types.MergePatchType)
+	entry.Completed(http.StatusOK)
+	if must(0, a.Close()); !strings.Contains(string(must(os.ReadFile(log))), `"requestObject"`) {
+		t.Error("the event was lost")
+	}
+}
+
+func TestAClosedLogLeavesNoGoroutine(t *testing.T) {
+	must(0, must(open(t, everything, "--audit-log-path="+filepath.Join(t.TempDir(), "audit.log"))).Close())
+	for deadline, stacks := time.Now().Add(time.Minute), make([]byte, 1<<20); strings.Contains(string(stacks[:runtime.Stack(stacks, true)]), "jack."); runtime.Gosched() {
+		if time.Now().After(deadline) {
+			t.Fatal("the goroutine that rotates is still there")
+		}
 	}
 }
 

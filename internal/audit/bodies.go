@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -27,6 +28,7 @@ const (
 
 	withheldAnnotation = "audit.proa/withheld"
 	becauseEncrypted   = "the resource is encrypted at rest"
+	becauseUnknown     = "the content may include a token"
 	becauseToken       = "the content includes a token"
 )
 
@@ -59,11 +61,7 @@ func (e *Entry) RequestPatch(patch []byte, patchType types.PatchType) {
 	if e == nil || !e.keepsRequest() {
 		return
 	}
-	for _, secretType := range tokenSecrets {
-		if e.event.ObjectRef.Resource == "secrets" && bytes.Contains(patch, []byte(secretType)) {
-			e.withheld = becauseToken
-		}
-	}
+	e.patchesSecret = e.event.ObjectRef.Resource == "secrets"
 	if patchType == types.ApplyYAMLPatchType {
 		patch, _, _ = wire.YAMLToJSON(patch) // one that is not YAML has no place in JSON
 	}
@@ -87,6 +85,9 @@ func (e *Entry) ResponseObject(obj runtime.Object) {
 	}
 	if status, is := obj.(*metav1.Status); is {
 		e.event.ResponseStatus = &metav1.Status{Status: status.Status, Message: status.Message, Reason: status.Reason, Details: status.Details}
+	}
+	if _, whole := obj.(*corev1.Secret); e.patchesSecret && !whole { // only the answer could tell its type
+		e.withheld = cmp.Or(e.withheld, becauseUnknown)
 	}
 	if e.lookForToken(obj); e.keepsResponse() {
 		e.event.ResponseObject = e.body(wire.JSON.Append(nil, e.trimmed(obj)))
@@ -156,11 +157,21 @@ func (e *Entry) lookForToken(obj runtime.Object) {
 		if slices.Contains(tokenSecrets, typed.Type) {
 			e.withheld = cmp.Or(e.withheld, becauseToken)
 		}
+	case *metav1.PartialObjectMetadata:
+		if spellsOutToken(typed) {
+			e.withheld = cmp.Or(e.withheld, becauseToken)
+		}
 	case *metav1.Table:
 		for _, row := range typed.Rows {
 			e.lookForToken(row.Object.Object)
 		}
 	}
+}
+
+// spellsOutToken reports whether kubectl's copy of an object is that of a Secret with a token.
+func spellsOutToken(meta *metav1.PartialObjectMetadata) bool {
+	applied := meta.Annotations[corev1.LastAppliedConfigAnnotation]
+	return slices.ContainsFunc(tokenSecrets, func(sort corev1.SecretType) bool { return strings.Contains(applied, `"type":"`+string(sort)+`"`) })
 }
 
 // withhold removes whatever could quote the object. A refusal for want of a right does not.

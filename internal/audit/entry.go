@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"slices"
@@ -47,7 +48,8 @@ type Entry struct {
 	// admission holds the annotations that could.
 	admission map[string]string
 	// authorized is set once the request has got as far as objects.
-	authorized bool
+	authorized    bool
+	patchesSecret bool
 }
 
 // Selects reports whether the policy records an action.
@@ -147,9 +149,11 @@ func (e *Entry) record(stage auditv1.Stage, code int) error {
 		}
 		e.withhold()
 	}
-	line, err := json.Marshal(&e.event)
-	if err != nil {
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false) // or a patch full of "<" would grow sixfold, past what a log file takes
+	if err := encoder.Encode(&e.event); err != nil {
 		return err
 	}
-	return e.auditor.emit(append(line, '\n'))
+	return e.auditor.emit(line.Bytes())
 }

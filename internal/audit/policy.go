@@ -8,9 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/configfile"
 )
 
 var (
@@ -21,18 +21,12 @@ var (
 // policy is a list of rules, each of which has taken in the file's own settings.
 type policy []auditv1.PolicyRule
 
-// parsePolicy refuses unknown fields, since a misspelt one would widen its rule.
 func parsePolicy(data []byte) (policy, error) {
 	var file auditv1.Policy
-	if err := yaml.UnmarshalStrict(data, &file); err != nil {
+	if err := configfile.Decode(data, &file, "Policy", auditv1.SchemeGroupVersion.String()); err != nil {
 		return nil, err
 	}
-	switch version := auditv1.SchemeGroupVersion.String(); {
-	case file.Kind != "Policy":
-		return nil, field.NotSupported(field.NewPath("kind"), file.Kind, []string{"Policy"})
-	case file.APIVersion != version:
-		return nil, field.NotSupported(field.NewPath("apiVersion"), file.APIVersion, []string{version})
-	case len(file.Rules) == 0:
+	if len(file.Rules) == 0 {
 		return nil, field.Required(field.NewPath("rules"), "")
 	}
 	if err := checkStages(file.OmitStages, field.NewPath("omitStages")); err != nil {

@@ -13,10 +13,9 @@ import (
 	"sync"
 	"time"
 
-	"gopkg.in/natefinch/lumberjack.v2"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
+	"github.com/DeRuina/timberjack"
+
+	"github.com/proa-project/proa/internal/configfile"
 )
 
 type logFile struct {
@@ -30,18 +29,25 @@ func openLog(o Options) (*logFile, error) {
 	if o.logPath == "-" {
 		return &logFile{out: os.Stdout}, nil
 	}
-	// It makes files 0600, and a rotated file's successor like it.
-	file := &lumberjack.Logger{
-		Filename: o.logPath, MaxSize: cmp.Or(o.maxSize, math.MaxInt32), MaxBackups: o.maxBackups, MaxAge: o.maxAge, Compress: o.compress,
+	file := &timberjack.Logger{
+		Filename: o.logPath, FileMode: 0o600, MaxSize: cmp.Or(o.maxSize, math.MaxInt32), MaxBackups: o.maxBackups, MaxAge: o.maxAge,
+	}
+	if o.compress {
+		file.Compression = "gzip"
 	}
 	// It would move aside whatever it cannot open, even a directory.
 	if existing, err := os.OpenFile(o.logPath, os.O_WRONLY|os.O_APPEND, 0); err == nil {
 		defer func() { _ = existing.Close() }() // nothing was written
+		if found, err := existing.Stat(); err == nil {
+			file.FileMode = found.Mode().Perm() // its owner may have let a collector in
+		}
 	} else if !errors.Is(err, os.ErrNotExist) {
 		return nil, err
 	}
-	_, err := file.Write(nil)
-	return &logFile{out: file, file: file}, err
+	if _, err := file.Write(nil); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return &logFile{out: file, file: file}, nil
 }
 
 func (l *logFile) write(_ context.Context, events [][]byte) (err error) {
@@ -67,29 +73,13 @@ const (
 )
 
 type webhook struct {
-	url     string
-	client  *http.Client
+	server  *configfile.Webhook
 	backoff time.Duration
 }
 
 func openWebhook(o Options) (*webhook, error) {
-	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: o.webhookFile}).Load()
-	if err != nil {
-		return nil, err
-	}
-	config, err := clientcmd.NewDefaultClientConfig(*file, &clientcmd.ConfigOverrides{}).ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("current-context must lead to a cluster with a server")
-	} else if err != nil {
-		return nil, err
-	}
-	config.Timeout = webhookTimeout
-	client, err := rest.HTTPClientFor(config)
-	if err != nil {
-		return nil, err
-	}
-	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &webhook{url: config.Host, client: client, backoff: o.backoff}, nil
+	server, err := configfile.ReadWebhook(o.webhookFile, webhookTimeout)
+	return &webhook{server, o.backoff}, err
 }
 
 func (w *webhook) write(ctx context.Context, events [][]byte) error {
@@ -108,12 +98,7 @@ func (w *webhook) write(ctx context.Context, events [][]byte) error {
 }
 
 func (w *webhook) post(ctx context.Context, body []byte) (again bool, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.url, bytes.NewReader(body))
-	if err != nil {
-		return false, err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	response, err := w.client.Do(request)
+	response, err := w.server.Post(ctx, body)
 	if err != nil {
 		return true, err
 	}
@@ -125,6 +110,6 @@ func (w *webhook) post(ctx context.Context, body []byte) (again bool, err error)
 }
 
 func (w *webhook) close() error {
-	utilnet.CloseIdleConnectionsFor(w.client.Transport)
+	w.server.Close()
 	return nil
 }

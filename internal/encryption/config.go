@@ -10,8 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	configv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
-	"sigs.k8s.io/yaml"
 
+	"github.com/proa-project/proa/internal/configfile"
+	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/object"
 )
 
@@ -53,15 +54,10 @@ func (c *config) close() {
 // parse calls no KMS plugin. Its errors never quote a key.
 func parse(data []byte) (*config, error) {
 	var file configv1.EncryptionConfiguration
-	if err := yaml.UnmarshalStrict(data, &file); err != nil {
+	if err := configfile.Decode(data, &file, "EncryptionConfiguration", configv1.SchemeGroupVersion.String()); err != nil {
 		return nil, err
 	}
-	switch version := configv1.SchemeGroupVersion.String(); {
-	case file.Kind != "EncryptionConfiguration":
-		return nil, field.NotSupported(field.NewPath("kind"), file.Kind, []string{"EncryptionConfiguration"})
-	case file.APIVersion != version:
-		return nil, field.NotSupported(field.NewPath("apiVersion"), file.APIVersion, []string{version})
-	case len(file.Resources) == 0:
+	if len(file.Resources) == 0 {
 		return nil, field.Required(field.NewPath("resources"), "")
 	}
 	c := &config{keys: map[object.Resource][]key{}}
@@ -112,6 +108,9 @@ func checkName(name string, pattern object.Resource) error {
 		return errors.New(`Events are stored in the core group: write "events"`) //nolint:staticcheck // it is the kind's name
 	case pattern.Group == "extensions":
 		return errors.New("that group no longer exists")
+	case pattern.Group == "" && pattern.Resource != anything &&
+		!slices.ContainsFunc(kinds.Builtin, func(kind *kinds.Kind) bool { return kind.Resource() == pattern }):
+		return errors.New(`the core group has no such resource: write a plural such as "secrets", or add the group as in "deployments.apps"`)
 	}
 	return nil
 }

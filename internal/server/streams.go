@@ -94,9 +94,10 @@ func (c *call) container() (*corev1.Pod, string, error) {
 }
 
 func (c *call) admitConnection(options runtime.Object) error {
-	warnings, err := c.API.Connect(c.ctx, api.Connection{User: c.User, Kind: c.kind, Key: c.Key, Subresource: c.Subresource, Options: options})
-	c.warn(warnings)
-	return err
+	result := c.API.Connect(c.ctx, api.Connection{User: c.User, Kind: c.kind, Key: c.Key, Subresource: c.Subresource, Options: options})
+	c.warn(result.Warnings)
+	c.audit.Admitted(result.Annotations)
+	return result.Err
 }
 
 func (c *call) toNodeOf(pod *corev1.Pod, path string, query url.Values) error {

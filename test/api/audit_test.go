@@ -166,9 +166,15 @@ func TestTokensAreNeverAudited(t *testing.T) {
 	s.expect(201, "", "POST", secrets, `{"metadata": {"name": "b"}, "type": "bootstrap.kubernetes.io/token", "data": {"token-secret": "aHVudGVy"}}`)
 	s.expect(200, "aHVudGVy", "PATCH", secrets+"/b", `{"data": {"again": "aHVudGVy"}}`, "Content-Type", mergePatch)
 	s.expect(200, "aHVudGVy", "GET", secrets, "")
+	s.expect(409, "", "PATCH", secrets+"/b", `{"metadata": {"resourceVersion": "1"}, "data": {"refused": "aHVudGVy"}}`, "Content-Type", mergePatch)
+	s.expect(200, "", "PATCH", secrets+"/b", fmt.Sprintf(`{"metadata": {"annotations": {%q: %q}}}`, corev1.LastAppliedConfigAnnotation,
+		`{"data":{"token-secret":"aHVudGVy"},"type":"bootstrap.kubernetes.io/token"}`), "Content-Type", mergePatch)
+	for _, form := range []string{"Table", "PartialObjectMetadataList"} {
+		s.expect(200, "aHVudGVy", "GET", secrets, "", "Accept", "application/json;g=meta.k8s.io;v=v1;as="+form)
+	}
 	s.auditTrail(log)
 	text := string(must(os.ReadFile(log)))
-	if strings.Contains(text, issued.Status.Token) || strings.Contains(text, "aHVudGVy") || strings.Count(text, "the content includes a token") != 5 {
+	if strings.Contains(text, issued.Status.Token) || strings.Contains(text, "aHVudGVy") || strings.Count(text, "the content includes a token") != 8 {
 		t.Error(text)
 	}
 }
@@ -194,6 +200,23 @@ func TestAdmissionAnnotatesTheAuditLog(t *testing.T) {
 		"validation.policy.admission.k8s.io/validation_failure": `[{"message":"no","policy":"p","binding":"b","expressionIndex":1,"validationActions":["Audit"]}]`,
 	}) {
 		t.Error(got)
+	}
+}
+
+func TestAdmissionAnnotatesAConnection(t *testing.T) {
+	flags, log := auditFlags(t, "rules: [{level: Metadata}]")
+	s := start(t, flags...)
+	const group = "/apis/admissionregistration.k8s.io/v1/"
+	s.createYAML(group+"validatingadmissionpolicies", `{metadata: {name: p}, spec: {auditAnnotations: [{key: seen, valueExpression: string(request.name)}],
+		matchConstraints: {resourceRules: [{operations: [CONNECT], apiGroups: [""], apiVersions: [v1], resources: [pods/exec, pods/proxy]}]}}}`)
+	s.createYAML(group+"validatingadmissionpolicybindings", "{metadata: {name: b}, spec: {policyName: p, validationActions: [Audit]}}")
+	s.createYAML(defaultPods, "{metadata: {name: app}, spec: {containers: [{name: c, image: i}]}}")
+	replies := []reply{s.send("POST", defaultPods+"/app/exec", ""), s.send("GET", defaultPods+"/app/proxy", "")}
+	trail := s.auditTrail(log)
+	for _, r := range replies {
+		if events := eventsOf(trail, r); events[len(events)-1].Annotations["p/seen"] != "app" {
+			t.Errorf("%+v", events)
+		}
 	}
 }
 

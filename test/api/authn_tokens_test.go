@@ -213,7 +213,10 @@ func TestTokenForBootstrapping(t *testing.T) {
 }
 
 func TestTokenFromAFile(t *testing.T) {
-	s := start(t, "--token-auth-file="+credentialFile(t, "\ufeffsesame,ali,7,\"dev,qa\"\r\n\r\n# more\r\nother,bo,8\r\n"))
+	s := start(t, "--token-auth-file="+credentialFile(t, "\ufeffsesame,ali,7,\"dev,qa\"\r\n\r\n# more\r\nother,bo,8\r\n,,,\r\nspaced, cy, 9, \"dev, qa\",\r\n"))
+	s.knows(s.bearerOf("spaced"), "cy [dev qa system:authenticated]")
+	refusesToStart(t, "--token-auth-file", credentialFile(t, "a,ali,7,dev,qa"), "line 1 has more than four columns")
+	refusesToStart(t, "--token-auth-file", credentialFile(t, "a,ali,7\na,bo,8"), "line 2 repeats the token of ali")
 	s.knows(s.bearerOf("sesame"), "ali [dev qa system:authenticated]")
 	s.knows(s.bearerOf("other"), "bo [system:authenticated]")
 	s.refusesToken("ali", "invalid bearer token")

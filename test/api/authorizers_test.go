@@ -175,8 +175,8 @@ func TestAuthorizationConfiguration(t *testing.T) {
 		"authorizers[0].webhook.matchConditions[0].expression": {"has(", "hass("},
 		"authorizers[0].webhook.connectionInfo.kubeConfigFile": {"file.yaml", "absent"},
 		"authorizers[1].type":                                  {"AlwaysAllow", "ABAC"},
-		`unknown field "timeuot"`:                              {"timeout", "timeuot"},
-		"kind":                                                 {"AuthorizationC", "AuthenticationC"},
+		`unknown field "authorizers[0].webhook.timeuot"`:       {"timeout", "timeuot"},
+		"kind": {"AuthorizationC", "AuthenticationC"},
 	} {
 		path := saved(t, strings.Replace(good, mistake[0], mistake[1], 1))
 		refused("--authorization-config="+path, path, field)

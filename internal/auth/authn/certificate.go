@@ -13,6 +13,7 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/configfile"
 )
 
 // uidAttribute is the part of a certificate's subject that holds a user's UID.
@@ -95,11 +96,7 @@ func (a *Authenticator) readClientCAs() error {
 	if a.ClientCAFile == "" {
 		return nil
 	}
-	text, err := readText(a.ClientCAFile)
-	var found []*x509.Certificate
-	if err == nil {
-		found, err = certutil.ParseCertsPEM(text)
-	}
+	found, err := readPEM(a.ClientCAFile, certutil.ParseCertsPEM)
 	if err != nil {
 		return fmt.Errorf("--client-ca-file %s: %w", a.ClientCAFile, err)
 	}
@@ -112,4 +109,12 @@ func poolOf(certificates []byte) *x509.CertPool {
 	pool := x509.NewCertPool()
 	pool.AppendCertsFromPEM(certificates)
 	return pool
+}
+
+func readPEM[T any](path string, parse func([]byte) (T, error)) (none T, _ error) {
+	text, err := configfile.Text(path)
+	if err != nil {
+		return none, err
+	}
+	return parse(text)
 }

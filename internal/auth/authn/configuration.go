@@ -1,7 +1,6 @@
 package authn
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -14,8 +13,8 @@ import (
 	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
 	"k8s.io/apiserver/pkg/apis/apiserver/validation"
 	authenticationcel "k8s.io/apiserver/pkg/authentication/cel"
-	strictjson "sigs.k8s.io/json"
-	"sigs.k8s.io/yaml"
+
+	"github.com/proa-project/proa/internal/configfile"
 )
 
 const configurationKind = "AuthenticationConfiguration"
@@ -103,24 +102,9 @@ func (a *Authenticator) parseConfiguration() (*apiserver.AnonymousAuthConfig, ma
 }
 
 func decodeConfiguration(path string) (*apiserver.AuthenticationConfiguration, error) {
-	text, err := readText(path)
-	if err != nil {
-		return nil, err
-	}
-	if text, err = yaml.YAMLToJSONStrict(text); err != nil {
-		return nil, err
-	}
 	var stated apiserverv1.AuthenticationConfiguration
-	lapses, err := strictjson.UnmarshalStrict(text, &stated)
-	switch {
-	case err != nil:
+	if err := configfile.Read(path, &stated, configurationKind, configurationVersions...); err != nil {
 		return nil, err
-	case stated.Kind != configurationKind:
-		return nil, field.NotSupported(field.NewPath("kind"), stated.Kind, []string{configurationKind})
-	case !slices.Contains(configurationVersions, stated.APIVersion):
-		return nil, field.NotSupported(field.NewPath("apiVersion"), stated.APIVersion, configurationVersions)
-	case len(lapses) > 0:
-		return nil, errors.Join(lapses...)
 	}
 	converted := &apiserver.AuthenticationConfiguration{}
 	return converted, apiserverv1.Convert_v1_AuthenticationConfiguration_To_apiserver_AuthenticationConfiguration(&stated, converted, nil)

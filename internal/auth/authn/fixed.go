@@ -7,23 +7,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/configfile"
 )
-
-// readText reads a file that a person may have saved with a byte order mark.
-func readText(path string) ([]byte, error) {
-	text, err := os.ReadFile(path)
-	return bytes.TrimPrefix(text, []byte("\ufeff")), err
-}
 
 func (a *Authenticator) readFixedTokens() error {
 	if a.TokenFile == "" {
 		return nil
 	}
-	text, err := readText(a.TokenFile)
+	text, err := configfile.Text(a.TokenFile)
 	if err == nil {
 		a.fixed, err = parseFixedTokens(text)
 	}
@@ -36,7 +30,7 @@ func (a *Authenticator) readFixedTokens() error {
 func parseFixedTokens(text []byte) (map[digest]*auth.User, error) {
 	users := map[digest]*auth.User{}
 	rows := csv.NewReader(bytes.NewReader(text))
-	rows.FieldsPerRecord, rows.Comment = -1, '#'
+	rows.FieldsPerRecord, rows.Comment, rows.TrimLeadingSpace = -1, '#', true
 	for {
 		row, err := rows.Read()
 		if errors.Is(err, io.EOF) {
@@ -44,13 +38,26 @@ func parseFixedTokens(text []byte) (map[digest]*auth.User, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if line, _ := rows.FieldPos(0); len(row) < 3 || row[0] == "" || row[1] == "" {
-			return nil, fmt.Errorf("line %d needs a token, a user name and a UID", line)
+		for i := range row {
+			row[i] = strings.TrimSpace(row[i])
+		}
+		sum := sha256.Sum256([]byte(row[0]))
+		switch line, _ := rows.FieldPos(0); {
+		case strings.Join(row, "") == "":
+			continue
+		case len(row) < 3 || row[0] == "" || row[1] == "":
+			return nil, fmt.Errorf("line %d needs a token, a user name and a UID, with commas between them", line)
+		case len(row) > 4 && strings.Join(row[4:], "") != "":
+			return nil, fmt.Errorf(`line %d has more than four columns: write several groups as "one,two"`, line)
+		case users[sum] != nil:
+			return nil, fmt.Errorf("line %d repeats the token of %s", line, users[sum].Name)
 		}
 		var groups []string
 		if len(row) > 3 && row[3] != "" {
-			groups = strings.Split(row[3], ",")
+			for group := range strings.SplitSeq(row[3], ",") {
+				groups = append(groups, strings.TrimSpace(group))
+			}
 		}
-		users[sha256.Sum256([]byte(row[0]))] = &auth.User{Name: row[1], UID: row[2], Groups: authenticated(row[1], groups)}
+		users[sum] = &auth.User{Name: row[1], UID: row[2], Groups: authenticated(row[1], groups)}
 	}
 }

@@ -29,7 +29,7 @@ type keyring struct {
 func (a *Authenticator) readKeys() error {
 	signing := a.TokenKey
 	if a.SigningKeyFile != "" {
-		read, err := keyutil.PrivateKeyFromFile(a.SigningKeyFile)
+		read, err := readPEM(a.SigningKeyFile, keyutil.ParsePrivateKeyPEM)
 		if err == nil {
 			signing = read.(crypto.Signer) // as is every key that can be read
 			_, err = describeKey(signing.Public())
@@ -40,7 +40,7 @@ func (a *Authenticator) readKeys() error {
 	}
 	var others []jose.JSONWebKey
 	for _, file := range a.KeyFiles {
-		keys, err := keyutil.PublicKeysFromFile(file)
+		keys, err := readPEM(file, keyutil.ParsePublicKeysPEM)
 		for _, key := range keys {
 			described, failure := describeKey(key)
 			others, err = append(others, described), errors.Join(err, failure)

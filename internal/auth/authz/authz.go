@@ -82,7 +82,7 @@ func (c Chain) Rules(user *auth.User, namespace string) authorizationv1.SubjectR
 func (c Chain) Close() {
 	for _, authorizer := range c {
 		if hook, is := authorizer.(*webhook); is {
-			hook.close()
+			hook.server.Close()
 		}
 	}
 }

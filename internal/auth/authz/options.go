@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -13,11 +12,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	configv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/auth/nodeauth"
 	"github.com/proa-project/proa/internal/auth/rbac"
+	"github.com/proa-project/proa/internal/configfile"
 	"github.com/proa-project/proa/internal/object"
 )
 
@@ -93,20 +92,11 @@ func (o Options) asFile() (configured []configv1.AuthorizerConfiguration) {
 }
 
 func readFile(path string) ([]configv1.AuthorizerConfiguration, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
+	var file configv1.AuthorizationConfiguration
+	if err := configfile.Read(path, &file, "AuthorizationConfiguration", "apiserver.config.k8s.io/v1", "apiserver.config.k8s.io/v1beta1"); err != nil {
 		return nil, err
 	}
-	var file configv1.AuthorizationConfiguration
-	versions := []string{"apiserver.config.k8s.io/v1", "apiserver.config.k8s.io/v1beta1"}
-	switch err := yaml.UnmarshalStrict(data, &file); {
-	case err != nil:
-		return nil, err
-	case !slices.Contains(versions, file.APIVersion):
-		return nil, field.NotSupported(field.NewPath("apiVersion"), file.APIVersion, versions)
-	case file.Kind != "AuthorizationConfiguration":
-		return nil, field.NotSupported(field.NewPath("kind"), file.Kind, []string{"AuthorizationConfiguration"})
-	case len(file.Authorizers) == 0:
+	if len(file.Authorizers) == 0 {
 		return nil, field.Required(field.NewPath("authorizers"), "at least one authorizer is needed")
 	}
 	return file.Authorizers, nil

@@ -1,7 +1,6 @@
 package authz
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -9,19 +8,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	configv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
 	"k8s.io/apiserver/pkg/authorization/cel"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/configfile"
 )
 
 const (
@@ -31,10 +27,10 @@ const (
 
 // webhook asks another server, with a SubjectAccessReview.
 type webhook struct {
-	url, version string
-	client       *http.Client
-	conditions   cel.CELMatcher
-	failsClosed  bool
+	server      *configfile.Webhook
+	version     string
+	conditions  cel.CELMatcher
+	failsClosed bool
 
 	answers                *cache.LRUExpireCache
 	allowedTTL, refusedTTL time.Duration
@@ -64,7 +60,8 @@ func newWebhook(config *configv1.WebhookConfiguration, path *field.Path, now fun
 		allowedTTL: timeToLive(config.CacheAuthorizedRequests, config.AuthorizedTTL.Duration, defaultAllowedTTL),
 		refusedTTL: timeToLive(config.CacheUnauthorizedRequests, config.UnauthorizedTTL.Duration, defaultRefusedTTL),
 	}
-	if err := w.connect(*config.ConnectionInfo.KubeConfigFile, config.Timeout.Duration); err != nil {
+	var err error
+	if w.server, err = configfile.ReadWebhook(*config.ConnectionInfo.KubeConfigFile, config.Timeout.Duration); err != nil {
 		return nil, field.Invalid(connection.Child("kubeConfigFile"), *config.ConnectionInfo.KubeConfigFile, err.Error())
 	}
 	return w, w.compile(config.MatchConditions, path.Child("matchConditions"))
@@ -75,20 +72,6 @@ func timeToLive(caches *bool, given, standard time.Duration) time.Duration {
 		return 0
 	}
 	return cmp.Or(given, standard)
-}
-
-func (w *webhook) connect(kubeconfig string, timeout time.Duration) error {
-	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig}).Load()
-	if err != nil {
-		return err
-	}
-	config, err := clientcmd.NewDefaultClientConfig(*file, nil).ClientConfig()
-	if err != nil {
-		return err
-	}
-	w.url, config.Timeout = config.Host, timeout
-	w.client, err = rest.HTTPClientFor(config)
-	return err
 }
 
 func (w *webhook) compile(conditions []configv1.WebhookMatchCondition, path *field.Path) error {
@@ -106,8 +89,6 @@ func (w *webhook) compile(conditions []configv1.WebhookMatchCondition, path *fie
 	}
 	return nil
 }
-
-func (w *webhook) close() { utilnet.CloseIdleConnectionsFor(w.client.Transport) }
 
 // Authorize implements auth.Authorizer.
 func (w *webhook) Authorize(ctx context.Context, a auth.Action) auth.Decision {
@@ -160,13 +141,7 @@ func (w *webhook) encode(spec authorizationv1.SubjectAccessReviewSpec) ([]byte, 
 }
 
 func (w *webhook) ask(ctx context.Context, question []byte) (status authorizationv1.SubjectAccessReviewStatus, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.url, bytes.NewReader(question))
-	if err != nil {
-		return status, err
-	}
-	// An empty idempotency key is not sent, but lets the transport retry on a stale connection.
-	request.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json"}, "Idempotency-Key": nil}
-	response, err := w.client.Do(request)
+	response, err := w.server.Post(ctx, question)
 	if err != nil {
 		return status, err
 	}

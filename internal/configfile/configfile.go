@@ -1,0 +1,86 @@
+// Package configfile reads the files that the API server's flags name. Its errors leave it to
+// the caller to name the flag and the file.
+package configfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	yamltree "go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	strictjson "sigs.k8s.io/json"
+	"sigs.k8s.io/yaml"
+)
+
+// Text returns a file in UTF-8, without a byte order mark.
+func Text(path string) ([]byte, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	return text, err
+}
+
+// Read is Decode for a file.
+func Read(path string, into any, kind string, versions ...string) error {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return Decode(content, into, kind, versions...)
+}
+
+// Decode takes one object of a kind, in YAML or JSON. It refuses an unknown or repeated field
+// and a second document: a setting dropped in silence could leave a cluster more open than
+// its owner thinks.
+func Decode(content []byte, into any, kind string, versions ...string) error {
+	document, err := onlyDocument(content)
+	if err != nil {
+		return err
+	}
+	var head metav1.TypeMeta
+	switch err := strictjson.UnmarshalCaseSensitivePreserveInts(document, &head); {
+	case err != nil:
+		return err
+	case head.Kind != kind:
+		return field.NotSupported(field.NewPath("kind"), head.Kind, []string{kind})
+	case !slices.Contains(versions, head.APIVersion):
+		return field.NotSupported(field.NewPath("apiVersion"), head.APIVersion, versions)
+	}
+	lapses, err := strictjson.UnmarshalStrict(document, into)
+	return errors.Join(append(lapses, err)...)
+}
+
+// onlyDocument returns, as JSON, the one document that is not empty.
+func onlyDocument(content []byte) ([]byte, error) {
+	var found []byte
+	for documents := yamltree.NewDecoder(bytes.NewReader(content)); ; {
+		var document yamltree.Node
+		var value any
+		err := documents.Decode(&document)
+		if err == nil {
+			err = document.Decode(&value)
+		}
+		switch {
+		case errors.Is(err, io.EOF):
+			return yaml.YAMLToJSON(found) // which reads scalars as the API does
+		case err != nil:
+			return nil, err
+		case value == nil:
+			continue
+		case found != nil:
+			return nil, fmt.Errorf("line %d begins a second document: the file may have only one", document.Line)
+		}
+		if found, err = yamltree.Marshal(&document); err != nil {
+			return nil, err
+		}
+	}
+}
