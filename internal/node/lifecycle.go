@@ -54,10 +54,8 @@ func (a *agent) bringUp(state *podState) loop.Plan {
 		return loop.Plan{}
 	}
 	var plan loop.Plan
-	if !state.volumesCurrent || !state.volumesDueAt.IsZero() && !a.env.Now().Before(state.volumesDueAt) {
-		if steps := a.syncVolumes(state); len(steps) > 0 {
-			return loop.Do(steps...)
-		}
+	if steps := a.refreshVolumes(state); len(steps) > 0 {
+		return loop.Do(steps...)
 	}
 	if plan = plan.WakeBy(state.volumesDueAt); len(state.volumePaths) < len(a.usedVolumes(state.pod)) && !state.anyRunning() {
 		return plan
@@ -131,7 +129,14 @@ func (a *agent) removeOldestRun(state *podState, m member) loop.Step {
 func (a *agent) windDown(state *podState) loop.Plan {
 	switch {
 	case state.anyRunning():
-		return a.stopAll(state)
+		plan := a.stopAll(state)
+		if len(plan.Stages) > 0 || state.gone || state.pod == nil || !a.referencesSynced(state) {
+			return plan
+		}
+		if steps := a.refreshVolumes(state); len(steps) > 0 { // a grace period can outlast a token
+			plan = plan.Then(steps...)
+		}
+		return plan.WakeBy(state.volumesDueAt)
 	case state.gone:
 		return loop.Do(a.step(state, func(ctx context.Context) error {
 			if err := a.Runtime.RemoveSandbox(ctx, state.uid); err != nil {

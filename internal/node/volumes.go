@@ -34,6 +34,14 @@ func (a *agent) usedVolumes(pod *corev1.Pod) []*corev1.Volume {
 	return used
 }
 
+// refreshVolumes returns no steps while the volumes hold what they should.
+func (a *agent) refreshVolumes(state *podState) []loop.Step {
+	if state.volumesCurrent && (state.volumesDueAt.IsZero() || a.env.Now().Before(state.volumesDueAt)) {
+		return nil
+	}
+	return a.syncVolumes(state)
+}
+
 // syncVolumes writes what each volume should hold now. One that fails keeps what it had.
 func (a *agent) syncVolumes(state *podState) []loop.Step {
 	pod, used := state.pod, a.usedVolumes(state.pod)

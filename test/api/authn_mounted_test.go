@@ -36,7 +36,7 @@ func (k *keptFiles) Sync(_ context.Context, _ types.UID, spec volume.Spec) (stri
 func (k *keptFiles) text(name string) string { return string(k.files[name].Data) }
 
 // runWithFiles runs a Pod of the account "app" on a node that has files, but no processes.
-func (s *server) runWithFiles(spec string) *keptFiles {
+func (s *server) runWithFiles(spec string, annotations ...string) *keptFiles {
 	kept, podRange := &keptFiles{files: map[string]volume.File{}}, netip.MustParsePrefix("100.64.1.0/24")
 	simulated := sim.New(s.clock.Loop, podRange, &sim.Scripts{})
 	s.cluster.AddNode(node.Config{
@@ -44,7 +44,7 @@ func (s *server) runWithFiles(spec string) *keptFiles {
 		Capacity: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Gi"), corev1.ResourcePods: resource.MustParse("10")},
 	})
 	s.createYAML(inDefault+"serviceaccounts", "{metadata: {name: app}}")
-	s.createYAML(inDefault+"pods", "{metadata: {name: app}, spec: {serviceAccountName: app, nodeName: worker, "+spec+"}}")
+	s.createYAML(inDefault+"pods", "{metadata: {name: app, annotations: {"+strings.Join(annotations, ", ")+"}}, spec: {serviceAccountName: app, nodeName: worker, "+spec+"}}")
 	return kept
 }
 
@@ -77,6 +77,18 @@ func TestMountedTokensAreRenewedAndDieWithThePod(t *testing.T) {
 	s.expect(200, "", "DELETE", inDefault+"pods/app", "")
 	s.letPass(time.Minute)
 	s.refusesToken(kept.text("token"), "invalidated")
+}
+
+func TestMountedTokenIsRenewedThroughALongGracePeriod(t *testing.T) {
+	s := startWhole(t)
+	kept := s.runWithFiles(`terminationGracePeriodSeconds: 7200, containers: [{name: c, image: i, volumeMounts: [{name: v, mountPath: /v}]}],
+		volumes: [{name: v, projected: {sources: [{serviceAccountToken: {path: short, expirationSeconds: 600}}]}}]`, `sim.proa/stop-after: 3h`)
+	s.letPass(time.Minute)
+	s.expect(200, "", "DELETE", inDefault+"pods/app", "")
+	s.letPass(time.Hour)
+	s.knows(s.bearerOf(kept.text("short")), appUser)
+	s.letPass(time.Hour + time.Second)
+	s.expect(404, "", "GET", inDefault+"pods/app", "")
 }
 
 func TestMountedTokenIsAskedForUntilItComes(t *testing.T) {
