@@ -84,14 +84,15 @@ func (o *Options) check() error {
 	switch {
 	case o.Nodes < 0 || o.Nodes > 1:
 		return fmt.Errorf("cannot run %d real nodes: choose 0 or 1", o.Nodes)
-	case o.SimNodes < 0 || o.SimNodes > simulator.MaxNodes:
-		return fmt.Errorf("cannot run %d simulated nodes: choose from 0 to %d", o.SimNodes, simulator.MaxNodes)
 	case o.Port < 0 || o.Port > 65535:
 		return fmt.Errorf("%d is not a port: choose from 1 to 65535, or 0 for any", o.Port)
 	case o.EventTTL < 0:
 		return fmt.Errorf("cannot keep Events for %v: choose a time such as 1h", o.EventTTL)
 	case o.Nodes > 0 && o.DataDir == "":
 		return errors.New("a real node needs a data directory")
+	}
+	if _, err := simulator.Nodes(o.groups()); err != nil {
+		return err
 	}
 	return cluster.CheckDisabled(o.Disable)
 }

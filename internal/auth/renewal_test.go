@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"reflect"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,7 +19,10 @@ func TestASavedCredentialNeverExpiresThoughSavingFailsAtTimes(t *testing.T) {
 		credential := authority.ClientCredential("admin")
 		saved, _ := credential.TLS()
 		var attempts, failures int
+		var mu sync.Mutex
 		go credential.Follow(t.Context(), func() (err error) {
+			mu.Lock()
+			defer mu.Unlock()
 			if attempts++; attempts%2 == 1 {
 				return errors.New("the disk is full")
 			}
@@ -28,7 +32,9 @@ func TestASavedCredentialNeverExpiresThoughSavingFailsAtTimes(t *testing.T) {
 		for range 36 {
 			<-time.After(30*24*time.Hour + time.Minute)
 			synctest.Wait()
-			if left := time.Until(saved.Leaf.NotAfter); left < 100*24*time.Hour {
+			mu.Lock()
+			left := time.Until(saved.Leaf.NotAfter)
+			if mu.Unlock(); left < 100*24*time.Hour {
 				t.Fatalf("the saved certificate has %v left", left)
 			}
 		}

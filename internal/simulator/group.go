@@ -85,7 +85,7 @@ func Nodes(groups []Group) ([]*corev1.Node, error) {
 	for _, g := range groups {
 		g.Name = cmp.Or(g.Name, "sim")
 		if err := g.check(MaxNodes - len(nodes)); err != nil {
-			return nil, fmt.Errorf("the simulated nodes %q: %w", g.Name, err)
+			return nil, fmt.Errorf("cannot run %d simulated nodes named %q: %w", g.Count, g.Name, err)
 		}
 		digest := g.digest()
 		for i := range g.Count {
@@ -99,7 +99,7 @@ func Nodes(groups []Group) ([]*corev1.Node, error) {
 // check leaves labels and taints to the API, which says what is wrong with them.
 func (g Group) check(room int) error {
 	if g.Count < 0 || g.Count > room {
-		return fmt.Errorf("cannot run %d: choose from 0 to %d", g.Count, room)
+		return fmt.Errorf("choose from 0 to %d", room)
 	}
 	if problems := validation.IsDNS1123Label(g.Name); len(problems) > 0 {
 		return fmt.Errorf("bad name: %s", problems[0])

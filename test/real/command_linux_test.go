@@ -75,12 +75,12 @@ func TestPurgeKeepsFilesThatAreNotProas(t *testing.T) {
 	}
 }
 
-func TestNodesOfAnEarlierStartAreNotReady(t *testing.T) {
-	c := newCluster(t)
-	c.up("--sim-nodes", "3")
+func TestTheRealNodeOfAnEarlierStartIsNotReady(t *testing.T) {
+	c := realCluster(t)
+	c.up("--nodes", "1", "--sim-nodes", "3")
 	c.run("down")
 	c.up("--sim-nodes", "1")
-	if status := c.run("status"); !strings.Contains(status, "2 NotReady, 1 Ready") {
+	if status := c.run("status"); !strings.Contains(status, "1 NotReady, 1 Ready") {
 		t.Errorf("status says:\n%s", status)
 	}
 }
