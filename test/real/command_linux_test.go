@@ -76,7 +76,8 @@ func TestPurgeKeepsFilesThatAreNotProas(t *testing.T) {
 }
 
 func TestTheRealNodeOfAnEarlierStartIsNotReady(t *testing.T) {
-	c := realCluster(t)
+	testhost.Require(t)
+	c := newCluster(t)
 	c.up("--nodes", "1", "--sim-nodes", "3")
 	c.run("down")
 	c.up("--sim-nodes", "1")
