@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"net"
@@ -37,7 +38,7 @@ var errBusy = apierrors.NewTooManyRequests("Too many requests, please try again 
 
 // hold is what a request has of the server's pools.
 type hold struct {
-	// user is whose share it is.
+	// user is whose share the seat and the body are.
 	user               string
 	seat, body, stream overload.Ticket
 
@@ -80,15 +81,14 @@ func (c *call) countConnection() {
 
 // enter waits for the request's share of the server. The caller must leave in any case.
 func (c *call) enter() error {
-	if c.hold.user = c.User.Name; c.User == auth.Anonymous {
-		c.hold.user, _, _ = net.SplitHostPort(c.r.RemoteAddr) // it is a TCP address
-	}
+	sender, party := c.shareholders()
+	c.hold.user = party
 	if c.Verb == "watch" && c.r.ContentLength != 0 && c.r.ProtoMajor > 1 {
 		_ = c.r.Body.Close() // or it would stay buffered for as long as the watch lasts
 	}
 	passedOn := c.claimant != nil || c.connects() || strings.HasPrefix(c.Path, "/debug/pprof/")
 	if passedOn || c.Verb == "watch" {
-		if c.pools.Streams.Acquire(c.ctx, &c.hold.stream, c.hold.user, 1) != nil {
+		if c.pools.Streams.Acquire(c.ctx, &c.hold.stream, sender, 1) != nil {
 			return errBusy
 		}
 	}
@@ -112,6 +112,20 @@ func (c *call) enter() error {
 		}
 	})
 	return nil
+}
+
+// shareholders returns who really sent the request, and the party with whose seats it is served.
+// A namespace's ServiceAccounts are one party, since whoever has one can mostly make more.
+func (c *call) shareholders() (sender, party string) {
+	if c.User == auth.Anonymous {
+		address, _, _ := net.SplitHostPort(c.r.RemoteAddr) // it is a TCP address
+		return address, address
+	}
+	sender = cmp.Or(c.impersonator, c.User).Name
+	if account, is := auth.AccountOf(sender); is {
+		return sender, strings.TrimSuffix(sender, account.Name)
+	}
+	return sender, sender
 }
 
 func (c *call) connects() bool { return specials[c.kind][c.Subresource].connect != nil }

@@ -20,7 +20,7 @@ import (
 )
 
 // postWhen creates a ConfigMap, but sends the body only once ready is closed.
-func (s *server) postWhen(ready <-chan struct{}) (code int, retryAfter string) {
+func (s *server) postWhen(ready <-chan struct{}, header http.Header) (code int, retryAfter string) {
 	const body = `{"metadata": {"generateName": "flood-"}}`
 	reader, writer := io.Pipe()
 	go func() {
@@ -29,12 +29,13 @@ func (s *server) postWhen(ready <-chan struct{}) (code int, retryAfter string) {
 		_ = writer.Close()
 	}()
 	request := must(http.NewRequest(http.MethodPost, s.config.Host+configMaps, reader))
-	request.ContentLength = int64(len(body))
+	request.ContentLength, request.Header = int64(len(body)), header
 	response := must(s.http.Do(request)) //nolint:bodyclose // closed below
 	_ = response.Body.Close()
 	return response.StatusCode, response.Header.Get("Retry-After")
 }
 
+// The flood comes under many names, as anyone's can who may edit a namespace.
 func TestAFloodStarvesNobodyElse(t *testing.T) {
 	const seats, queue, excess = 4, 1000, 20 // one user's halves, and what goes past them
 	s := startWhole(t, "--max-mutating-requests-inflight=8")
@@ -42,10 +43,14 @@ func TestAFloodStarvesNobodyElse(t *testing.T) {
 	node := s.as(must(s.authority.IssueClient("system:node:a", auth.GroupNodes)))
 	colleague := s.as(must(s.authority.IssueClient("colleague", auth.GroupMasters)))
 
+	accounts := []*server{s.asUser("system:serviceaccount:team:a", auth.GroupMasters), s.asUser("system:serviceaccount:team:b", auth.GroupMasters)}
+	for _, account := range accounts {
+		account.fetch(200, "", "/version") // or each request would dial for itself
+	}
 	ready, codes := make(chan struct{}), make(chan int, seats+queue+excess)
-	for range cap(codes) {
+	for i := range cap(codes) {
 		go func() {
-			code, retryAfter := s.postWhen(ready)
+			code, retryAfter := accounts[i%2].postWhen(ready, http.Header{"Impersonate-User": {fmt.Sprint("name-", i)}, "Impersonate-Group": {auth.GroupMasters}})
 			if code == http.StatusTooManyRequests && retryAfter != "1" {
 				t.Errorf("Retry-After: %q", retryAfter)
 			}
@@ -61,7 +66,7 @@ func TestAFloodStarvesNobodyElse(t *testing.T) {
 	const nodeLeases, leases = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases", "/apis/coordination.k8s.io/v1/namespaces/default/leases"
 	node.expect(201, "", "POST", nodeLeases, `{"metadata": {"name": "a"}}`)
 	node.expect(200, "", "PATCH", "/api/v1/nodes/a/status", `{"status": {"phase": "Running"}}`, "Content-Type", mergePatch)
-	s.expect(201, "", "POST", leases, `{"metadata": {"name": "leader"}}`)
+	accounts[0].expect(201, "", "POST", leases, `{"metadata": {"name": "leader"}}`)
 	s.expect(200, "ok", "GET", "/livez", "")
 	s.expect(200, `apiserver_current_inflight_requests{request_kind="mutating"} 4`, "GET", "/metrics", "")
 	colleague.expect(201, "", "POST", "/apis/apps/v1/namespaces/default/deployments", `{"metadata": {"name": "web"}, "spec": {
