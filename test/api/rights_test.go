@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
@@ -185,6 +186,10 @@ func TestNobodyGrantsMoreThanTheyHold(t *testing.T) {
 			bob.post(404, "", defaultRBAC+"/rolebindings", bindingOf("early", "Role", "to-come", "User bob"))
 			many := strings.Repeat("a,", 999) + "a"
 			bob.post(403, "too many", defaultRBAC+"/roles", roleOf("vast", ruleOf(many, "", many, strings.Split(many, ",")...)))
+			long := ruleOf("get", "", "pods", slices.Repeat([]string{"a"}, 20_000)...)
+			bob.post(201, "", defaultRBAC+"/roles", roleOf("long", long))
+			bob.post(201, "", defaultRBAC+"/rolebindings", bindingOf("long", "Role", "long", "User bob"))
+			bob.post(403, "too many", defaultRBAC+"/roles", roleOf("squared", long))
 			bob.expect(200, "", http.MethodPatch, defaultRBAC+"/roles/secrets", `{"metadata": {"finalizers": ["example.com/hold"]}}`, "Content-Type", mergePatch)
 			if mode == "Webhook" {
 				return

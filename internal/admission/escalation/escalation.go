@@ -19,8 +19,12 @@ import (
 	"github.com/proa-project/proa/internal/object"
 )
 
-// maxRights bounds the work of a comparison: a few long lists multiply to billions.
-const maxRights = 100_000
+// These bound the work of a comparison. A few long lists multiply to billions of rights, and
+// each right is sought among all the words of the rules that are held.
+const (
+	maxRights      = 100_000
+	maxComparisons = 100_000_000
+)
 
 // Check is a validating step. It holds whichever authorizers are on.
 func Check(ctx context.Context, r *admission.Request) error {
@@ -90,10 +94,10 @@ func checkBinding(ctx context.Context, r *admission.Request, role rbacv1.RoleRef
 }
 
 func mustHold(r *admission.Request, rules []rbacv1.PolicyRule) error {
-	if countRights(rules) > maxRights {
-		return fmt.Errorf("the rules grant more than %d rights, too many to compare with those of user %q: that takes the escalate or bind verb", maxRights, r.User.Name)
-	}
 	held, broken := rbac.Authorizer{Cluster: r.Cluster}.Rules(r.User, r.Key.Namespace)
+	if rights := countRights(rules); rights > maxRights || rights*countWords(held) > maxComparisons {
+		return fmt.Errorf("the rules grant %.0f rights, too many to compare with those of user %q: that takes the escalate or bind verb", rights, r.User.Name)
+	}
 	covered, missing := validation.Covers(held, rules)
 	if covered {
 		return nil
@@ -109,6 +113,13 @@ func countRights(rules []rbacv1.PolicyRule) (count float64) {
 	for _, rule := range rules {
 		objects := float64(len(rule.APIGroups)) * float64(len(rule.Resources)) * float64(max(1, len(rule.ResourceNames)))
 		count += float64(len(rule.Verbs)) * (objects + float64(len(rule.NonResourceURLs)))
+	}
+	return count
+}
+
+func countWords(rules []rbacv1.PolicyRule) (count float64) {
+	for _, rule := range rules {
+		count += float64(len(rule.Verbs) + len(rule.APIGroups) + len(rule.Resources) + len(rule.ResourceNames) + len(rule.NonResourceURLs))
 	}
 	return count
 }
