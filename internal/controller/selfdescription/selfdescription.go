@@ -15,6 +15,7 @@ import (
 
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/object"
 )
@@ -37,8 +38,9 @@ func Component(facts Facts) loop.Component {
 		keepStatus(env, "etcd-0", true)
 		keepStatus(env, "scheduler", facts.Scheduler)
 		keepLocalServices(env)
-		keepPriorityClass(env, "system-cluster-critical", 2_000_000_000, "For Pods that the cluster needs, on whichever node.")
-		keepPriorityClass(env, "system-node-critical", 2_000_001_000, "For Pods that their node needs.")
+		for _, class := range kinds.SystemPriorityClasses() {
+			keep(env, class, func(*schedulingv1.PriorityClass) loop.Plan { return loop.Plan{} }) // its value cannot change
+		}
 	}
 }
 
@@ -114,9 +116,4 @@ func keepStatus(env *loop.Env, name string, enabled bool) {
 		}
 		return loop.Do(loop.Write(client.Update(want)))
 	})
-}
-
-func keepPriorityClass(env *loop.Env, name string, value int32, description string) {
-	want := &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Value: value, Description: description}
-	keep(env, want, func(*schedulingv1.PriorityClass) loop.Plan { return loop.Plan{} }) // its value cannot change
 }
