@@ -85,7 +85,10 @@ func TestADefinitionIsEstablishedInOneWriteAndNothingActsOnItsObjects(t *testing
 	var before int
 	must(fmt.Sscan(s.revision(), &before))
 	s.settleDefinitions()
-	s.expect(200, fmt.Sprintf(`"resourceVersion":"%d"`, before+1), "GET", widgetsCRD, "")
+	if got := s.revision(); got != fmt.Sprint(before+2) { // the other is its APIService
+		t.Errorf("the revision went from %d to %s", before, got)
+	}
+	s.expect(200, `"Established"`, "GET", widgetsCRD, "")
 
 	s.expect(201, "", "POST", widgets, widget("v1", "a", "spec: {size: 1}"))
 	edited := s.mergeInto(200, `"generation":2`, widgets+"/a", "spec: {size: 2}")
