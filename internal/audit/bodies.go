@@ -28,6 +28,7 @@ const (
 
 	withheldAnnotation = "audit.proa/withheld"
 	becauseEncrypted   = "the resource is encrypted at rest"
+	becauseQuoted      = "the refusal may quote the Secret"
 	becauseUnknown     = "the content may include a token"
 	becauseToken       = "the content includes a token"
 )
@@ -40,6 +41,11 @@ func (e *Entry) keepsRequest() bool { return e.withheld == "" && e.rule.Level !=
 
 func (e *Entry) keepsResponse() bool {
 	return e.withheld == "" && e.rule.Level == auditv1.LevelRequestResponse
+}
+
+func (e *Entry) ofSecrets() bool {
+	ref := e.event.ObjectRef
+	return ref != nil && ref.APIGroup == "" && ref.Resource == "secrets"
 }
 
 // RequestObject notes the object in the request, which is of the given kind.
@@ -61,7 +67,7 @@ func (e *Entry) RequestPatch(patch []byte, patchType types.PatchType) {
 	if e == nil || !e.keepsRequest() {
 		return
 	}
-	e.patchesSecret = e.event.ObjectRef.Resource == "secrets"
+	e.patchesSecret = e.ofSecrets()
 	if patchType == types.ApplyYAMLPatchType {
 		patch, _, _ = wire.YAMLToJSON(patch) // one that is not YAML has no place in JSON
 	}
@@ -85,6 +91,10 @@ func (e *Entry) ResponseObject(obj runtime.Object) {
 	}
 	if status, is := obj.(*metav1.Status); is {
 		e.event.ResponseStatus = &metav1.Status{Status: status.Status, Message: status.Message, Reason: status.Reason, Details: status.Details}
+		if e.rule.Level == auditv1.LevelMetadata && e.ofSecrets() && status.Message != "" &&
+			status.Reason != metav1.StatusReasonNotFound && status.Reason != metav1.StatusReasonAlreadyExists {
+			e.withheld = cmp.Or(e.withheld, becauseQuoted)
+		}
 	}
 	if _, whole := obj.(*corev1.Secret); e.patchesSecret && !whole { // only the answer could tell its type
 		e.withheld = cmp.Or(e.withheld, becauseUnknown)

@@ -48,7 +48,8 @@ type Entry struct {
 	// admission holds the annotations that could.
 	admission map[string]string
 	// authorized is set once the request has got as far as objects.
-	authorized    bool
+	authorized bool
+	// patchesSecret is set if the recorded request is a patch of a Secret.
 	patchesSecret bool
 }
 

@@ -179,6 +179,19 @@ func TestTokensAreNeverAudited(t *testing.T) {
 	}
 }
 
+func TestARefusalPutsNoSecretInTheLog(t *testing.T) {
+	flags, log := auditFlags(t, "rules: [{level: Metadata}]")
+	s := start(t, flags...)
+	s.createYAML(defaultSecrets, "{metadata: {name: s}, data: {k: aHVudGVy}}")
+	s.send("PATCH", defaultSecrets+"/s", `{"data": {"pin": 24681357}}`, "Content-Type", mergePatch)
+	s.send("PATCH", defaultSecrets+"/s?fieldManager=m", "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {pin: 24681357}}", "Content-Type", applyYAML)
+	s.fetch(404, "", defaultSecrets+"/absent")
+	s.auditTrail(log)
+	if text := string(must(os.ReadFile(log))); strings.Contains(text, "aHVudGVy") || strings.Contains(text, "24681357") || !strings.Contains(text, "not found") {
+		t.Error(text)
+	}
+}
+
 func TestAdmissionAnnotatesTheAuditLog(t *testing.T) {
 	flags, log := auditFlags(t, "rules: [{level: Metadata}]")
 	s := start(t, flags...)
@@ -250,9 +263,9 @@ func TestControllersAreAudited(t *testing.T) {
 	const sets = "/apis/apps/v1/namespaces/default/replicasets"
 	s.expect(201, "", "POST", sets, `{"metadata": {"name": "web"}, "spec": {"selector": {"matchLabels": {"a": "b"}},
 		"template": {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "c", "image": "i"}]}}}}`)
-	s.clock.Advance(time.Minute)
+	s.letPass(time.Minute)
 	s.expect(200, "", "PATCH", sets+"/web", `{"spec": {"replicas": 0}}`, "Content-Type", mergePatch)
-	s.clock.Settle()
+	s.letPass(0)
 	if !slices.ContainsFunc(s.auditTrail(log), func(e auditv1.Event) bool {
 		return e.Verb == "delete" && strings.HasPrefix(e.RequestURI, "/api/v1/namespaces/default/pods/web-") &&
 			e.User.Username == "system:serviceaccount:kube-system:replicaset-controller" && e.ResponseStatus.Code == http.StatusOK
