@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	standards "k8s.io/pod-security-admission/api"
+	"k8s.io/utils/ptr"
 
 	"github.com/proa-project/proa/internal/configfile"
 )
@@ -21,9 +22,9 @@ import (
 type configuration struct {
 	metav1.TypeMeta `json:",inline"`
 	Plugins         []struct {
-		Name          string          `json:"name"`
-		Path          string          `json:"path"`
-		Configuration json.RawMessage `json:"configuration"`
+		Name          string           `json:"name"`
+		Path          string           `json:"path"`
+		Configuration *json.RawMessage `json:"configuration"`
 	} `json:"plugins"`
 }
 
@@ -52,7 +53,7 @@ func loadPodSecurity(path string) (*podSecurity, error) {
 		return nil, err
 	}
 	for i, entry := range file.Plugins {
-		at, data := fmt.Sprintf("plugins[%d].configuration", i), []byte(entry.Configuration)
+		at, data := fmt.Sprintf("plugins[%d].configuration", i), []byte(ptr.Deref(entry.Configuration, nil))
 		// A setting that was dropped in silence could leave a cluster more open than its owner thinks.
 		if entry.Name != "PodSecurity" {
 			return nil, fmt.Errorf("plugins[%d].name: Proa can configure only PodSecurity, not %q", i, entry.Name)

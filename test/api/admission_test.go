@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	coreDefault     = "/api/v1/namespaces/default/"
+	coreDefault   = "/api/v1/namespaces/default/"
 	tokenMountDir = `"mountPath":"/var/run/secrets/kubernetes.io/serviceaccount"`
 )
 

@@ -130,7 +130,7 @@ func TestWebhookAuthorizerIsToldAllAndRemembered(t *testing.T) {
 			t.Errorf("the question lacks %s: %s", want, got)
 		}
 	}
-	s.clock.Advance(6 * time.Minute)
+	s.letPass(6 * time.Minute)
 	ann.fetch(200, "", configMaps)
 	ask(4)
 }

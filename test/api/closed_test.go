@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,7 +19,7 @@ import (
 func routes(s *server) []string {
 	var root metav1.RootPaths
 	_ = json.Unmarshal([]byte(s.send(http.MethodGet, "/", "").body), &root)
-	paths := append(root.Paths, "/", "/debug/pprof/heap", "/healthz/ping", "/logs", "/absent", "/healthz/../metrics", "/api/v1/namespaces/default/absent")
+	paths := append(slices.Clone(root.Paths), "/", "/debug/pprof/heap", "/healthz/ping", "/logs", "/absent", "/healthz/../metrics", "/api/v1/namespaces/default/absent")
 	for _, action := range endpoint.Actions() {
 		paths = append(paths, "/api/v1/nodes/sim-1/proxy/"+action+"/default/x/x", "/"+action+"/default/x/x")
 	}
@@ -45,7 +46,7 @@ func routes(s *server) []string {
 func TestEveryRouteIsClosed(t *testing.T) {
 	s := start(t)
 	s.addSimNodes(1)
-	s.clock.Settle()
+	s.letPass(0)
 	const (
 		health    = `^GET /(healthz|livez|readyz|version)$`
 		discovery = `|^GET /(api(/v1)?|apis(/[^/]+){0,2}|openapi/v[23]|\.well-known/openid-configuration|openid/v1/jwks)$`

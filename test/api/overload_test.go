@@ -72,7 +72,7 @@ func TestAFloodStarvesNobodyElse(t *testing.T) {
 	colleague.expect(201, "", "POST", "/apis/apps/v1/namespaces/default/deployments", `{"metadata": {"name": "web"}, "spec": {
 		"selector": {"matchLabels": {"a": "b"}},
 		"template": {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "c", "image": "i"}]}}}}`)
-	s.clock.Settle()
+	s.letPass(0)
 	colleague.expect(200, `"name":"web-`, "GET", "/apis/apps/v1/namespaces/default/replicasets", "")
 
 	close(ready)

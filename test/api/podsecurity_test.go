@@ -112,14 +112,14 @@ func TestABadAdmissionFileIsNamedWithItsField(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "admission.yaml")
 	for content, want := range map[string]string{
-		securityFile("defaults: {enforce: strict}"):                         `plugins[0].configuration: defaults.enforce: Invalid value: "strict"`,
-		securityFile("defaults: {warn-version: '1.30'}"):                    "defaults.warn-version",
-		securityFile("defaults: {enforced: baseline}"):                      `unknown field "defaults.enforced"`,
-		head + "plugins: [{name: PodSecurity}]":                             "either configuration or path",
-		head + "plugins: [{name: PodSecurity, path: a, configuration: {}}]": "either configuration or path",
-		securityFile("exemptions: {namespaces: [A]}"):                       "exemptions.namespaces[0]",
-		head + "plugins: [{name: EventRateLimit}]":                          "plugins[0].name",
-		head + "plugins: [{name: PodSecurity, path: absent}]":               "plugins[0].path: open " + filepath.Join(dir, "absent"),
+		securityFile("defaults: {enforce: strict}"):                                `plugins[0].configuration: defaults.enforce: Invalid value: "strict"`,
+		securityFile("defaults: {warn-version: '1.30'}"):                           "defaults.warn-version",
+		securityFile("defaults: {enforced: baseline}"):                             `unknown field "defaults.enforced"`,
+		head + "plugins: [{name: PodSecurity}]":                                    "either configuration or path",
+		head + "plugins: [{name: PodSecurity, path: a, configuration: {}}]":        "either configuration or path",
+		securityFile("exemptions: {namespaces: [A]}"):                              "exemptions.namespaces[0]",
+		head + "plugins: [{name: EventRateLimit}]":                                 "plugins[0].name",
+		head + "plugins: [{name: PodSecurity, path: absent, configuration: null}]": "plugins[0].path: open " + filepath.Join(dir, "absent"),
 		"": "kind: Unsupported value",
 	} {
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {

@@ -109,7 +109,7 @@ func TestGrantsAddUp(t *testing.T) {
 	s.permit("default", "watch", "Group system:authenticated", ruleOf("watch", "", "secrets"))
 	watch := must(s.asUser("anyone").CoreV1().Secrets("default").Watch(t.Context(), metav1.ListOptions{}))
 	defer watch.Stop()
-	if first := fmt.Sprint((<-watch.ResultChan()).Object); !strings.Contains(first, fmt.Sprint([]byte("closed"))) {
+	if first := fmt.Sprint((<-watch.ResultChan()).Object); !strings.Contains(first, fmt.Sprintf("%d", []byte("closed"))) {
 		t.Errorf("the watch showed %s", first)
 	}
 	s.permit("default", "accounts", "Group system:serviceaccounts", ruleOf("list", "", "configmaps"))
@@ -249,7 +249,7 @@ func TestAggregatedRoles(t *testing.T) {
 	s := startWhole(t)
 	s.post(201, "", defaultRBAC+"/rolebindings", bindingOf("admin", "ClusterRole", "admin", "User ann"))
 	s.post(201, "", defaultRBAC+"/rolebindings", bindingOf("view", "ClusterRole", "view", "User bob"))
-	s.clock.Settle()
+	s.letPass(0)
 	ann, bob := s.asUser("ann"), s.asUser("bob")
 	ann.fetch(200, "", defaultSecrets)
 	bob.fetch(403, "", defaultSecrets)
@@ -257,10 +257,10 @@ func TestAggregatedRoles(t *testing.T) {
 
 	const widgets = "/apis/example.com/v1/namespaces/default/widgets"
 	s.post(201, "", rbacRoot+"/clusterroles", `{metadata: {name: widgets, labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}}, rules: [`+ruleOf("list", "example.com", "widgets")+"]}")
-	s.clock.Settle()
+	s.letPass(0)
 	ann.fetch(404, "", widgets) // through view, and then edit
 	s.expect(200, "", http.MethodDelete, rbacRoot+"/clusterroles/widgets", "")
-	s.clock.Settle()
+	s.letPass(0)
 	ann.fetch(403, "", widgets)
 }
 
@@ -270,7 +270,7 @@ func TestControllersWriteAsThemselves(t *testing.T) {
 	s.expect(200, "", http.MethodPatch, rbacRoot+"/clusterroles/"+binding, `[{"op": "remove", "path": "/rules/3"}]`, "Content-Type", "application/json-patch+json")
 	s.post(201, "", "/apis/apps/v1/namespaces/default/replicasets",
 		"{metadata: {name: r}, spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: i}]}}}}")
-	s.clock.Settle()
+	s.letPass(0)
 	s.fetch(200, `User \"system:serviceaccount:kube-system:replicaset-controller\" cannot create resource \"pods\"`, "/apis/apps/v1/namespaces/default/replicasets/r")
 }
 
