@@ -39,6 +39,8 @@ type up struct {
 	groups []string
 	// notice explains a choice that was made for the user.
 	notice string
+	// warning is about flags that the last start had.
+	warning string
 }
 
 func upCommand() *cobra.Command {
@@ -162,7 +164,8 @@ func (u *up) start() (*proa.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(process.Announce(u.DataDir), giveToInvoker(filepath.Join(u.DataDir, datadir.Kubeconfig))); err != nil {
+	u.warning, err = noteFlags(u.DataDir, u.APIServerFlags)
+	if err := errors.Join(err, process.Announce(u.DataDir), giveToInvoker(filepath.Join(u.DataDir, datadir.Kubeconfig))); err != nil {
 		return nil, errors.Join(err, running.Close())
 	}
 	return running, nil
@@ -183,7 +186,7 @@ func (u *up) banner(running *proa.Cluster) string {
 		return ""
 	}
 	var text strings.Builder
-	if u.notice != "" {
+	if text.WriteString(u.warning); u.notice != "" {
 		fmt.Fprintln(&text, u.notice)
 	}
 	self, where := invocation(), ""

@@ -38,12 +38,13 @@ const (
 	Network    = "network"
 	Log        = "proa.log"
 	Process    = "process.json"
+	Flags      = "last-flags"
 
 	identityFile = "cluster.json"
 	lockFile     = "lock"
 )
 
-var entries = []string{Kubeconfig, Store, Images, Runtime, Volumes, Network, Log, Process, identityFile, lockFile}
+var entries = []string{Kubeconfig, Store, Images, Runtime, Volumes, Network, Log, Process, Flags, identityFile, lockFile}
 
 // The reasons why a directory cannot be had.
 var (

@@ -165,3 +165,14 @@ func TestWithoutRootTheNodesAreSimulated(t *testing.T) {
 		}
 	}
 }
+
+func TestUpWarnsOfAForgottenFlag(t *testing.T) {
+	c := newCluster(t)
+	c.up("--sim-nodes", "1", "--authorization-mode", "Node,RBAC")
+	for _, warnings := range []int{1, 0} {
+		c.run("down")
+		if said := c.up("--sim-nodes", "1"); strings.Count(said, "the last start had --authorization-mode, and") != warnings {
+			t.Errorf("want %d warnings in:\n%s", warnings, said)
+		}
+	}
+}
