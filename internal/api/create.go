@@ -55,7 +55,7 @@ func (w *attempt) create(obj object.Object, track bool) error {
 	if err := w.check(obj, nil, func() field.ErrorList { return w.Kind.ValidateCreate(obj) }); err != nil {
 		return err
 	}
-	if obj.GetResourceVersion() != "" {
+	if obj.GetResourceVersion() != "" && !w.DryRun { // upstream's store refuses it, and a dry run never gets there
 		return &apierrors.StatusError{ErrStatus: metav1.Status{ // upstream's code, odd as it is
 			Status: metav1.StatusFailure, Code: http.StatusInternalServerError, Message: "resourceVersion should not be set on objects to be created",
 		}}

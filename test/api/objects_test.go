@@ -108,3 +108,10 @@ func TestAContinueTokenMustBeOne(t *testing.T) {
 	s.expect(400, "invalid continue token", "GET", configMaps+"?continue=e30", "")
 	s.expect(400, "not allowed when using continue", "GET", configMaps+"?continue=e30&resourceVersion=999999", "")
 }
+
+func TestOnlyADryRunMayCreateWithAResourceVersion(t *testing.T) {
+	s := start(t)
+	const copied = `{"metadata": {"name": "m", "resourceVersion": "7"}}`
+	s.expect(201, "", "POST", configMaps+"?dryRun=All", copied)
+	s.expect(500, "", "POST", configMaps, copied)
+}
