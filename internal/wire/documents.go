@@ -1,15 +1,14 @@
 package wire
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 
+	yamlstream "go.yaml.in/yaml/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 )
 
@@ -21,14 +20,15 @@ type Document struct {
 
 // Documents splits a manifest into its objects. It opens Lists, and passes over empty documents.
 func Documents(manifest []byte) (documents []Document, err error) {
-	reader := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(manifest)))
+	if json.Valid(manifest) { // YAML lacks some of JSON's escapes
+		return appendDocument(nil, manifest)
+	}
+	decoder := yamlstream.NewDecoder(bytes.NewReader(manifest))
+	decoder.SetStrict(true)
 	for number := 1; ; number++ {
-		text, err := reader.Read()
+		text, err := nextDocument(decoder)
 		if errors.Is(err, io.EOF) {
 			return documents, nil
-		}
-		if err == nil {
-			text, err = yaml.YAMLToJSONStrict(text)
 		}
 		if err == nil {
 			documents, err = appendDocument(documents, text)
@@ -39,12 +39,28 @@ func Documents(manifest []byte) (documents []Document, err error) {
 	}
 }
 
+// nextDocument leaves finding a document's end to the parser. Given more than one, YAMLToJSON
+// would drop the rest without a word.
+func nextDocument(decoder *yamlstream.Decoder) ([]byte, error) {
+	var value any
+	if err := decoder.Decode(&value); err != nil {
+		return nil, err
+	}
+	text, err := yamlstream.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	return yaml.YAMLToJSON(text)
+}
+
 func appendDocument(documents []Document, data []byte) (_ []Document, err error) {
 	var head *struct {
 		metav1.PartialObjectMetadata
 		Items []json.RawMessage `json:"items"`
 	}
 	switch err := json.Unmarshal(data, &head); {
+	case err != nil && !bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")):
+		return nil, fmt.Errorf("%.60s is not an object with an apiVersion and a kind", data)
 	case err != nil || head == nil:
 		return documents, err
 	case head.APIVersion == "" || head.Kind == "":
