@@ -80,6 +80,10 @@ func TestSimulatedNodesFollowTheOptionsAtEachStart(t *testing.T) {
 	}
 	start("own×1 sim-1×1 sim-2×1 ", proa.NodeGroup{Count: 2})
 	start("own×2 sim-1×2 ", proa.NodeGroup{Count: 1})
-	start("own×3 sim-1×1 ", proa.NodeGroup{Count: 1, Zones: []string{"a"}})
-	start("own×4 ")
+	if _, err := proa.Start(t.Context(), proa.Options{DataDir: dir, SimNodeGroups: []proa.NodeGroup{{Count: 1, Zones: []string{"a b"}}}}); err == nil {
+		t.Fatal("a bad zone was accepted")
+	}
+	start("own×3 sim-1×3 ", proa.NodeGroup{Count: 1}) // the mistake cost nothing
+	start("own×4 sim-1×1 ", proa.NodeGroup{Count: 1, Zones: []string{"a"}})
+	start("own×5 ")
 }

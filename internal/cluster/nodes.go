@@ -6,6 +6,10 @@ import (
 	"maps"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/proa-project/proa/internal/api"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/proa-project/proa/internal/auth"
@@ -60,6 +64,11 @@ func (c *Cluster) KeepSimNodes(ctx context.Context, groups []simulator.Group) (n
 	for _, name := range slices.Sorted(maps.Keys(earlier)) {
 		removals = append(removals, client.Delete(earlier[name]))
 	}
+	if len(removals) > 0 {
+		if err := c.tryNodes(ctx, creations, earlier); err != nil {
+			return nil, fmt.Errorf("making the simulated nodes: %w", err)
+		}
+	}
 	for _, writes := range [][]client.Write{removals, creations} {
 		for _, result := range c.Client(auth.Controller("simulator"), "proa-simulator").Write(ctx, writes...) {
 			if result.Err != nil {
@@ -68,4 +77,17 @@ func (c *Cluster) KeepSimNodes(ctx context.Context, groups []simulator.Group) (n
 		}
 	}
 	return names, nil
+}
+
+// tryNodes is a dry run, so that a mistake in a group costs none of the nodes that it would replace.
+func (c *Cluster) tryNodes(ctx context.Context, creations []client.Write, leaving map[string]*corev1.Node) error {
+	for _, creation := range creations {
+		err := c.API.Write(ctx, api.Request{
+			Verb: api.Create, Kind: kinds.Node, Object: creation.Object, DryRun: true, User: auth.Controller("simulator"), Manager: "proa-simulator",
+		})[0].Err
+		if replaces := apierrors.IsAlreadyExists(err) && leaving[creation.Object.GetName()] != nil; err != nil && !replaces {
+			return err
+		}
+	}
+	return nil
 }

@@ -50,12 +50,17 @@ func (g *Group) set(setting, value string) (err error) {
 	switch {
 	case value == "":
 		return errors.New("write it as NAME=VALUE")
+	case setting == "name" && g.Name != "", g.Capacity[corev1.ResourceName(setting)].Format != "":
+		return errors.New("it is set twice")
 	case setting == "name":
 		g.Name = value
 	case setting == "zone":
 		g.Zones = append(g.Zones, value)
 	case setting == "label":
 		key, value, _ := strings.Cut(value, "=")
+		if _, twice := g.Labels[key]; twice {
+			return errors.New("it is set twice")
+		}
 		g.Labels[key] = value
 	case setting == "taint":
 		pair, effect, found := strings.Cut(value, ":")
@@ -108,6 +113,12 @@ func (g Group) check(room int) error {
 		if !isResource(name) {
 			return fmt.Errorf("%q is not a resource of a node", name)
 		}
+	}
+	if value, given := g.Labels[Label]; given && value != "true" {
+		return fmt.Errorf(`the label %s must be "true"`, Label)
+	}
+	if _, given := g.Labels[corev1.LabelTopologyZone]; given && len(g.Zones) > 0 {
+		return fmt.Errorf("give zones or the label %s, not both", corev1.LabelTopologyZone)
 	}
 	if pods := g.Capacity[corev1.ResourcePods]; pods.Value() > maxPods {
 		return fmt.Errorf("pods=%d: a node has addresses for at most %d", pods.Value(), maxPods)

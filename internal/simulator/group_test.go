@@ -30,6 +30,8 @@ func TestBadGroupsAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		"many": `"many" is not a number`, "-1": "cannot run -1", "20000": "cannot run 20000", "1,cpus=2": `"cpus=2": choose from`,
 		"1,cpu=lots": `"cpu=lots": quantities`, "1,zone": "NAME=VALUE", "1,taint=k": "KEY=VALUE:EFFECT", "1,name=A_": "bad name", "1,pods=300": "at most 253",
+		"1,cpu=1,cpu=2": "set twice", "1,name=a,name=b": "set twice", "1,label=a=b,label=a=c": "set twice",
+		"1,label=sim.proa/node=no": `must be "true"`, "1,zone=a,label=topology.kubernetes.io/zone=b": "not both",
 	} {
 		group, err := ParseGroup(text)
 		if err == nil {

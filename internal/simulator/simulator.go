@@ -4,6 +4,7 @@ package simulator
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	goruntime "runtime"
 	"slices"
@@ -115,6 +116,9 @@ func mistakeIn(node *corev1.Node) string {
 		return "The label " + Label + ` must be "true"`
 	}
 	var mistakes []string
+	if pods := node.Status.Capacity[corev1.ResourcePods]; Simulated(node) && pods.Value() > maxPods {
+		mistakes = append(mistakes, fmt.Sprintf("The capacity is %d pods, but a simulated node has addresses for at most %d", pods.Value(), maxPods))
+	}
 	for key, value := range node.Annotations {
 		switch {
 		case !strings.HasPrefix(key, "sim.proa/"), key == GroupAnnotation:

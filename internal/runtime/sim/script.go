@@ -106,6 +106,10 @@ func read(annotations map[string]string, pod *corev1.Pod, container *corev1.Cont
 			return s, fmt.Errorf("annotation %s: %w", key, err)
 		}
 	}
+	timed := func(key string) bool { return strings.HasPrefix(key, AnnotationPrefix+"run-for") }
+	if s.exitCode != 0 && !runsOnce && !slices.ContainsFunc(keys, timed) {
+		return s, fmt.Errorf("annotation %[1]sexit-code: it needs %[1]srun-for, or the container never exits", AnnotationPrefix)
+	}
 	return s, nil
 }
 
@@ -119,7 +123,7 @@ func (s *script) set(setting, value string) error {
 		return nil
 	case "cpu", "memory":
 		amount, err := resource.ParseQuantity(value)
-		if err != nil || amount.Sign() < 0 {
+		if err != nil || amount.Sign() < 0 || amount.CmpInt64(math.MaxInt64/1000) > 0 {
 			return fmt.Errorf(`%q is not a quantity such as "250m" or "64Mi"`, value)
 		}
 		if setting == "cpu" {
@@ -135,7 +139,7 @@ func (s *script) set(setting, value string) error {
 	if field == nil {
 		return fmt.Errorf("%q is none of start-after, ready-after, run-for, exit-code, live-for, stop-after, cpu and memory", setting)
 	}
-	if value == "never" || value == "forever" {
+	if value == "never" {
 		*field = Never
 		return nil
 	}
