@@ -43,7 +43,7 @@ spec:
 `
 
 func readyReplicas(cluster *proatest.Cluster) int32 {
-	deployment, err := kubernetes.NewForConfigOrDie(cluster.Config()).AppsV1().Deployments("default").Get(context.Background(), "web", metav1.GetOptions{})
+	deployment, err := kubernetes.NewForConfigOrDie(cluster.RESTConfig()).AppsV1().Deployments("default").Get(context.Background(), "web", metav1.GetOptions{})
 	if err != nil {
 		log.Panic(err)
 	}
@@ -103,7 +103,7 @@ func ExampleNodes() {
 		proa.NodeGroup{Count: 2, Zones: []string{"a", "b"}},
 		proa.NodeGroup{Name: "gpu", Count: 1, Zones: []string{"a"}, Taints: []corev1.Taint{{Key: "gpu", Effect: "NoSchedule"}}},
 	))
-	nodes, _ := kubernetes.NewForConfigOrDie(cluster.Config()).CoreV1().Nodes().List(context.Background(), metav1.ListOptions{})
+	nodes, _ := kubernetes.NewForConfigOrDie(cluster.RESTConfig()).CoreV1().Nodes().List(context.Background(), metav1.ListOptions{})
 	for _, node := range nodes.Items {
 		fmt.Println(node.Name, node.Labels[corev1.LabelTopologyZone], len(node.Spec.Taints))
 	}

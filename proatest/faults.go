@@ -46,6 +46,9 @@ func (c *Cluster) Script(selector string, script Script) {
 	c.t.Helper()
 	parsed, err := labels.Parse(selector)
 	c.check("scripting "+selector, err)
+	if script.ExitCode != 0 && script.RunFor == 0 {
+		c.t.Fatalf("proatest: scripting %s: ExitCode needs RunFor, or the container never exits", selector)
+	}
 	annotations := map[string]string{sim.AnnotationPrefix + "exit-code": strconv.Itoa(script.ExitCode)}
 	for setting, d := range map[string]time.Duration{
 		"start-after": script.StartAfter, "ready-after": script.ReadyAfter, "run-for": script.RunFor, "live-for": script.LiveFor, "stop-after": script.StopAfter,

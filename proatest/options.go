@@ -14,7 +14,7 @@ type Option func(*choices)
 
 type choices struct {
 	nodes    []proa.NodeGroup
-	frozenAt time.Time
+	frozenAt *time.Time
 	seed     uint64
 	paused   []string
 	flags    []string
@@ -37,8 +37,8 @@ func Nodes(groups ...proa.NodeGroup) Option {
 }
 
 // Frozen starts the clock at a time, and lets only Advance move it. While nothing writes
-// through Config, a test then has the same history on every run, names and UIDs included.
-func Frozen(at time.Time) Option { return func(c *choices) { c.frozenAt = at } }
+// through RESTConfig, a test then has the same history on every run, names and UIDs included.
+func Frozen(at time.Time) Option { return func(c *choices) { c.frozenAt = &at } }
 
 // Seed chooses the order in which controllers take turns, and the names that they generate.
 // It is 1 by default.

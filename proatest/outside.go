@@ -20,6 +20,11 @@ const (
 type outside struct {
 	api     *api.API
 	changed chan struct{}
+	now     func() time.Time
+
+	// waited is how much of patience has been spent at instant. All three belong to whoever settles.
+	patience, waited time.Duration
+	instant          time.Time
 
 	// mu guards all that the informers and queues count too, so that a look at them is one
 	// instant's: work cannot slip from a part not yet looked at to one that has been.
@@ -34,7 +39,9 @@ type part interface {
 	lagging(revision int64) string
 }
 
-func (o *outside) init(a *api.API) { o.api, o.changed = a, make(chan struct{}, 1) }
+func (o *outside) init(a *api.API, now func() time.Time) {
+	o.api, o.now, o.patience, o.changed = a, now, patience, make(chan struct{}, 1)
+}
 
 // update changes what is counted.
 func (o *outside) update(fn func()) {
@@ -70,12 +77,17 @@ func (o *outside) busyWith() string {
 	return ""
 }
 
-// await is the virtual loop's Outside.
+// await is the virtual loop's Outside. Its waits at one instant add up, since a controller
+// that never stops writing also keeps giving the cluster work.
 func (o *outside) await(work <-chan struct{}) (idle bool, err error) {
-	what := o.busyWith()
-	for began := time.Now(); what != ""; what = o.busyWith() {
-		if time.Since(began) > patience {
-			return false, fmt.Errorf("after %v, %s", patience, what)
+	if now := o.now(); !now.Equal(o.instant) {
+		o.instant, o.waited = now, 0
+	}
+	began := time.Now()
+	defer func() { o.waited += time.Since(began) }()
+	for what := o.busyWith(); what != ""; what = o.busyWith() {
+		if o.waited+time.Since(began) > o.patience {
+			return false, fmt.Errorf("after %v, %s", o.patience, what)
 		}
 		select {
 		case <-work:

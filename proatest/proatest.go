@@ -2,7 +2,9 @@
 // the scheduler and simulated nodes, on a clock that the test can move.
 //
 // A method that cannot do its work fails the test. Those that change the cluster return
-// once it has settled.
+// once it has settled. So neither they nor Settle and Advance may be called by code that
+// Settle waits for: a reconciler, an informer's handler, a webhook, or a function given to
+// the clock's AfterFunc. Such code can use a client instead.
 package proatest
 
 import (
@@ -13,6 +15,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,6 +46,7 @@ type Cluster struct {
 	parts   *cluster.Cluster
 	config  *rest.Config
 	outside outside
+	log     logWriter
 }
 
 const reportedEvents = 40
@@ -58,7 +62,7 @@ func New(t T, options ...Option) *Cluster {
 	for _, option := range options {
 		option(&chosen)
 	}
-	c := &Cluster{t: t}
+	c := &Cluster{t: t, log: logWriter{t: t}}
 	c.check("starting", c.start(chosen))
 	return c
 }
@@ -76,12 +80,15 @@ func (c *Cluster) start(chosen choices) error {
 	if err != nil {
 		return err
 	}
-	log := slog.New(slog.NewTextHandler(logWriter{c.t}, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	start, flows := chosen.frozenAt, chosen.frozenAt.IsZero()
-	if flows {
-		start = time.Now().Round(0)
+	log := slog.New(slog.NewTextHandler(&c.log, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	start, flows := time.Now(), chosen.frozenAt == nil
+	if !flows {
+		start = *chosen.frozenAt
 	}
-	c.time = loop.NewVirtual(chosen.seed, start, log)
+	if start.Unix() <= 0 { // to much of Kubernetes, these mean that no time is set
+		return fmt.Errorf("the option Frozen needs a time after 1970 began, not %v", start)
+	}
+	c.time = loop.NewVirtual(chosen.seed, start.Round(0), log)
 	c.parts, err = cluster.Start(context.Background(), cluster.Config{
 		Loop: c.time.Loop, Backend: store.Memory(), Authority: authority, Settings: flags, Log: log,
 	})
@@ -89,7 +96,7 @@ func (c *Cluster) start(chosen choices) error {
 		return err
 	}
 	c.t.Cleanup(c.close)
-	c.outside.init(c.parts.API)
+	c.outside.init(c.parts.API, c.time.Now)
 	c.time.Outside = c.outside.await
 
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -125,6 +132,7 @@ func (c *Cluster) check(doing string, err error) {
 }
 
 func (c *Cluster) close() {
+	defer c.log.close()
 	if c.t.Failed() {
 		c.t.Logf("proatest: the cluster's latest events, as of %s:\n%s", c.time.Now().Format(time.RFC3339), c.latestEvents())
 	}
@@ -152,22 +160,37 @@ func (c *Cluster) latestEvents() string {
 	return text.String()
 }
 
-type logWriter struct{ t T }
+// logWriter falls silent at the end, since logging to a test that has ended panics.
+type logWriter struct {
+	mu sync.Mutex
+	t  T
+}
 
-func (w logWriter) Write(line []byte) (int, error) {
-	w.t.Logf("proatest: %s", strings.TrimSpace(string(line)))
+func (w *logWriter) Write(line []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.t != nil {
+		w.t.Logf("proatest: %s", strings.TrimSpace(string(line)))
+	}
 	return len(line), nil
 }
 
-// Config returns an administrator's configuration for client-go, without a rate limit. The
+func (w *logWriter) close() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.t = nil
+}
+
+// RESTConfig returns an administrator's configuration for client-go, without a rate limit. The
 // cluster reacts to what such a client writes without being asked; Settle waits for that.
-func (c *Cluster) Config() *rest.Config { return rest.CopyConfig(c.config) }
+func (c *Cluster) RESTConfig() *rest.Config { return rest.CopyConfig(c.config) }
 
 // Settle returns once nothing more can happen without time passing. That includes the work
-// of controllers that use [NewQueue] and [Cluster.NewInformer].
+// of controllers that use [NewQueue] and [Cluster.NewInformer], but not the retry of a failed
+// reconcile, which comes after a delay. The test fails if they stay busy for a minute.
 func (c *Cluster) Settle() {
 	c.t.Helper()
-	c.check("settling", c.time.Settle())
+	c.check("settling", c.advanceAfter(func() {}, 0))
 }
 
 // Advance moves the clock on by d. It stops to settle at each timer on the way, so all
@@ -177,14 +200,21 @@ func (c *Cluster) Advance(d time.Duration) {
 	if d < 0 {
 		c.t.Fatalf("proatest: cannot advance by %v: time does not go back", d)
 	}
-	c.check("advancing", c.time.Advance(d))
+	c.check("advancing", c.advanceAfter(func() {}, d))
+}
+
+func (c *Cluster) advanceAfter(first func(), d time.Duration) error {
+	return c.time.AdvanceAfter(func() {
+		c.outside.waited = 0
+		first()
+	}, d)
 }
 
 // change runs fn while no component does, so that a seed gives one history, and then settles.
 func (c *Cluster) change(doing string, fn func() error) {
 	c.t.Helper()
 	var err error
-	settled := c.time.AdvanceAfter(func() { err = fn() }, 0)
+	settled := c.advanceAfter(func() { err = fn() }, 0)
 	c.check(doing, err)
 	c.check("settling", settled)
 }

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	"go.uber.org/goleak"
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -22,6 +24,8 @@ import (
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const configMap = `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c"}}` + "\n"
 
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
@@ -42,7 +46,7 @@ func expect[T comparable](t *testing.T, what string, got, want T) {
 func start(t *testing.T, options ...proatest.Option) (*proatest.Cluster, *kubernetes.Clientset) {
 	t.Parallel()
 	c := proatest.New(t, append([]proatest.Option{proatest.Frozen(epoch)}, options...)...)
-	return c, kubernetes.NewForConfigOrDie(c.Config())
+	return c, kubernetes.NewForConfigOrDie(c.RESTConfig())
 }
 
 func pods(t *testing.T, client *kubernetes.Clientset) []corev1.Pod {
@@ -81,7 +85,7 @@ func TestASeedGivesOneHistory(t *testing.T) {
 		c.Apply(web)
 		c.FailNode("sim-2")
 		c.Advance(time.Hour)
-		return string(must(json.Marshal(pods(t, kubernetes.NewForConfigOrDie(c.Config())))))
+		return string(must(json.Marshal(pods(t, kubernetes.NewForConfigOrDie(c.RESTConfig())))))
 	}
 	first := history(7)
 	expect(t, "the same seed", history(7), first)
@@ -91,7 +95,7 @@ func TestASeedGivesOneHistory(t *testing.T) {
 func TestTheClusterAnswersClientsUnasked(t *testing.T) {
 	t.Parallel()
 	c := proatest.New(t)
-	client := kubernetes.NewForConfigOrDie(c.Config()).CoreV1().Pods("default")
+	client := kubernetes.NewForConfigOrDie(c.RESTConfig()).CoreV1().Pods("default")
 	watch := must(client.Watch(t.Context(), metav1.ListOptions{}))
 	defer watch.Stop()
 	before := time.Now()
@@ -200,12 +204,15 @@ func TestManifestsAsPeopleSaveThem(t *testing.T) {
 		"a.yaml":    "\ufeff---\r\n" + strings.ReplaceAll(fmt.Sprintf(form+"---\n# nothing\n---\n\n---\n"+form+"...\n", "a", "b"), "\n", "\r\n"),
 		"c.yml":     "\ufeff" + fmt.Sprintf(form, "c"),
 		"d.json":    "{\n\t\"apiVersion\": \"v1\", \"kind\": \"List\", \"items\": [{\"apiVersion\": \"v1\", \"kind\": \"ConfigMap\", \"metadata\": {\"name\": \"d\"}}]}",
+		"e.yaml":    "\xff\xfe" + strings.Join(strings.Split(fmt.Sprintf(form+"---\n"+form, "e", "f"), ""), "\x00") + "\x00", // UTF-16
+		"g.yaml":    "--- " + strings.Replace(configMap, `"c"`, `"g"`, 1),
+		"h.json":    `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "h"}, "data": {"k": "\/\ud83d\ude00"}}`,
 		"empty.yml": "", "README.md": "not a manifest",
 	} {
 		must(0, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
 	c.ApplyFiles(dir)
-	for _, name := range []string{"a", "b", "c", "d"} {
+	for _, name := range []string{"a", "b", "c", "d", "e", "f", "g", "h"} {
 		must(client.CoreV1().ConfigMaps("default").Get(t.Context(), name, metav1.GetOptions{}))
 	}
 }
@@ -213,15 +220,22 @@ func TestManifestsAsPeopleSaveThem(t *testing.T) {
 func TestMistakesFailTheTest(t *testing.T) {
 	t.Parallel()
 	for want, mistake := range map[string]func(*proatest.Cluster){
-		"document 2":              func(c *proatest.Cluster) { c.Apply(web + "---\n: ]") },
-		`no kind "Site"`:          func(c *proatest.Cluster) { c.Apply("{apiVersion: example.com/v1, kind: Site, metadata: {name: s}}") },
-		"replics":                 func(c *proatest.Cluster) { c.Apply(strings.Replace(web, "replicas", "replics", 1)) },
-		"absent.yaml":             func(c *proatest.Cluster) { c.ApplyFiles("absent.yaml") },
-		`no controller "deploys"`: func(c *proatest.Cluster) { c.Pause("deploys") },
-		`"sim-9" not found`:       func(c *proatest.Cluster) { c.FailNode("sim-9") },
-		"no Pod default/p":        func(c *proatest.Cluster) { c.Exit("p", "", 1) },
-		"sim.proa/cpu":            func(c *proatest.Cluster) { c.Script("", proatest.Script{CPU: "lots"}) },
-		"time does not go back":   func(c *proatest.Cluster) { c.Advance(-1) },
+		"document 2":                  func(c *proatest.Cluster) { c.Apply(web + "---\n: ]") },
+		`no kind "Site"`:              func(c *proatest.Cluster) { c.Apply("{apiVersion: example.com/v1, kind: Site, metadata: {name: s}}") },
+		"replics":                     func(c *proatest.Cluster) { c.Apply(strings.Replace(web, "replicas", "replics", 1)) },
+		"absent.yaml":                 func(c *proatest.Cluster) { c.ApplyFiles("absent.yaml") },
+		`no controller "deploys"`:     func(c *proatest.Cluster) { c.Pause("deploys") },
+		`"sim-9" not found`:           func(c *proatest.Cluster) { c.FailNode("sim-9") },
+		"no Pod default/p":            func(c *proatest.Cluster) { c.Exit("p", "", 1) },
+		"sim.proa/cpu":                func(c *proatest.Cluster) { c.Script("", proatest.Script{CPU: "lots"}) },
+		"ExitCode needs RunFor":       func(c *proatest.Cluster) { c.Script("", proatest.Script{ExitCode: 1}) },
+		"sim.proa/memory":             func(c *proatest.Cluster) { c.Script("", proatest.Script{Memory: "1e30"}) },
+		`"hooks/" is not a Service`:   func(c *proatest.Cluster) { c.Serve("hooks/", http.NotFoundHandler()) },
+		`"a.b.svc" is not a Service`:  func(c *proatest.Cluster) { c.Route("a.b.svc", "127.0.0.1:1") },
+		"the handler is nil":          func(c *proatest.Cluster) { c.Serve("hook", nil) },
+		`"web.yaml" is not an object`: func(c *proatest.Cluster) { c.Apply("web.yaml") },
+		"expected <document start>":   func(c *proatest.Cluster) { c.Apply(configMap + configMap) },
+		"time does not go back":       func(c *proatest.Cluster) { c.Advance(-1) },
 	} {
 		if got := record(func(t proatest.T) { mistake(proatest.New(t)) }).failure; !strings.Contains(got, want) {
 			t.Errorf("got %q, want %q", got, want)
@@ -231,6 +245,20 @@ func TestMistakesFailTheTest(t *testing.T) {
 		proatest.New(t, proatest.Nodes(proa.NodeGroup{Count: 1, Taints: []corev1.Taint{{Key: "k", Effect: "Never"}}}))
 	}).failure
 	expect(t, got, strings.Contains(got, `Unsupported value: "Never"`), true)
+	got = record(func(t proatest.T) { proatest.New(t, proatest.Frozen(time.Time{})) }).failure
+	expect(t, got, strings.Contains(got, "Frozen needs a time"), true)
+}
+
+func TestSettingsThatCannotWorkAreNamed(t *testing.T) {
+	c, client := start(t)
+	c.Apply(`{apiVersion: v1, kind: Pod, metadata: {name: p, annotations: {sim.proa/exit-code: "1"}}, spec: {containers: [{name: c, image: i}]}}`)
+	must(client.CoreV1().Nodes().Create(t.Context(), &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: "big", Labels: map[string]string{"sim.proa/node": "true"}},
+		Status:     corev1.NodeStatus{Capacity: corev1.ResourceList{"pods": resource.MustParse("500")}},
+	}, metav1.CreateOptions{}))
+	c.Settle()
+	warnings := must(client.CoreV1().Events("").List(t.Context(), metav1.ListOptions{FieldSelector: "type=Warning"})).String()
+	expect(t, warnings, strings.Contains(warnings, "it needs sim.proa/run-for") && strings.Contains(warnings, "at most 253"), true)
 }
 
 func TestAFailedTestShowsEvents(t *testing.T) {

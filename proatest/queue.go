@@ -7,17 +7,14 @@ import (
 	"k8s.io/client-go/util/workqueue"
 )
 
-// NewQueue returns what controller-runtime takes as controller.Options.NewQueue. Settle waits
-// for such a queue to be worked off, and its delays, RequeueAfter and back-off among them, run
-// on the cluster's clock. Its controller's informers must come from [Cluster.NewInformer].
-// Package operator sets up both for a whole manager.
-func NewQueue[Item comparable](c *Cluster) func(string, workqueue.TypedRateLimiter[Item]) workqueue.TypedRateLimitingInterface[Item] {
-	return func(name string, limiter workqueue.TypedRateLimiter[Item]) workqueue.TypedRateLimitingInterface[Item] {
-		q := &queue[Item]{cluster: c, name: name, TypedRateLimiter: limiter, delayed: map[Item]*delay{}}
-		q.Typed = workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[Item]{Queue: counting[Item]{workqueue.DefaultQueue[Item](), q}})
-		c.outside.add(q)
-		return q
-	}
+// NewQueue returns a queue like client-go's, whose delays run on the cluster's clock. Settle
+// waits for its first worker, and then for it to be worked off. Its controller's informers must
+// come from [Cluster.NewInformer]. For controller-runtime, see package operator.
+func NewQueue[Item comparable](c *Cluster, name string, limiter workqueue.TypedRateLimiter[Item]) workqueue.TypedRateLimitingInterface[Item] {
+	q := &queue[Item]{cluster: c, name: name, TypedRateLimiter: limiter, delayed: map[Item]*delay{}}
+	q.Typed = workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[Item]{Queue: counting[Item]{workqueue.DefaultQueue[Item](), q}})
+	c.outside.add(q)
+	return q
 }
 
 type queue[Item comparable] struct {
@@ -51,21 +48,21 @@ func (c counting[Item]) Push(item Item) {
 func (q *queue[Item]) lagging(int64) string {
 	switch {
 	case !q.manned:
-		return fmt.Sprintf("the controller %q has not started its workers", q.name)
+		return fmt.Sprintf("the controller %q has not started its workers: are the definitions of all the kinds that it watches applied?", q.name)
 	case q.open > 0:
-		return fmt.Sprintf("the controller %q is still reconciling", q.name)
+		return fmt.Sprintf("the controller %q is still reconciling: does it block, or write at every turn?", q.name)
 	}
 	return ""
 }
 
-// Get drops the item's wake-up, as controller-runtime's own queue does: the reconcile that
-// follows says when the next one is.
 func (q *queue[Item]) Get() (item Item, shutdown bool) {
 	q.cluster.outside.update(func() { q.manned = true })
-	if item, shutdown = q.Typed.Get(); !shutdown {
-		q.cluster.outside.update(func() { q.forgetDelay(item) })
-	}
-	return item, shutdown
+	return q.Typed.Get()
+}
+
+// CancelDelay is for package operator.
+func (q *queue[Item]) CancelDelay(item Item) {
+	q.cluster.outside.update(func() { q.forgetDelay(item) })
 }
 
 func (q *queue[Item]) Done(item Item) {

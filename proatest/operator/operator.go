@@ -5,6 +5,7 @@ package operator
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"reflect"
 	"sync"
@@ -23,14 +24,22 @@ import (
 // [proatest.Cluster.Serve] to have its webhooks called.
 //
 // The controllers need no change, unless they reconcile another type than reconcile.Request:
-// those must be given [proatest.NewQueue].
+// those must be given [NewQueue]. Build them within setup: a watch that is added to a running
+// controller, as a builder's is once the manager runs, begins in the background, and Settle may
+// return before it has.
 func Start(t proatest.T, cluster *proatest.Cluster, options manager.Options, setup func(manager.Manager) error) manager.Manager {
 	t.Helper()
 	options.Cache.NewInformer = cluster.NewInformer
+	// Settle asks each watch for a bookmark.
+	options.Cache.DefaultEnableWatchBookmarks, options.Cache.ByObject = new(true), maps.Clone(options.Cache.ByObject)
+	for kind, its := range options.Cache.ByObject {
+		its.EnableWatchBookmarks = new(true)
+		options.Cache.ByObject[kind] = its
+	}
 	options.LeaderElection, options.Controller.SkipNameValidation = false, new(true)
 	options.Metrics.BindAddress, options.HealthProbeBindAddress, options.PprofBindAddress = "0", "", ""
 	options.WebhookServer = portless{webhook.NewServer(webhook.Options{WebhookMux: http.NewServeMux()})}
-	inner, err := manager.New(cluster.Config(), options)
+	inner, err := manager.New(cluster.RESTConfig(), options)
 	m := &inStep{Manager: inner, cluster: cluster}
 	if err == nil {
 		err = setup(m)
@@ -53,6 +62,7 @@ func Start(t proatest.T, cluster *proatest.Cluster, options manager.Options, set
 	})
 	m.mu.Lock()
 	awaited := append([]<-chan struct{}{inner.Elected()}, m.queued...)
+	m.started = true
 	m.mu.Unlock()
 	for _, ready := range awaited {
 		select {
@@ -74,7 +84,8 @@ type inStep struct {
 
 	mu sync.Mutex
 	// queued are closed as the controllers make their queues, which Settle knows of from then on.
-	queued []<-chan struct{}
+	queued  []<-chan struct{}
+	started bool
 }
 
 // Add sets the controller's NewQueue. A manager has no option for that, and the field, though
@@ -87,18 +98,28 @@ func (m *inStep) Add(runnable manager.Runnable) error {
 	field, made := value.FieldByName("NewQueue"), make(chan struct{})
 	create := reflect.ValueOf(field.Interface())
 	if _, ordinary := field.Interface().(newQueue); ordinary {
-		create = reflect.ValueOf(proatest.NewQueue[reconcile.Request](m.cluster))
+		create = reflect.ValueOf(NewQueue[reconcile.Request](m.cluster))
 	} else if create.IsNil() {
 		return fmt.Errorf("%T has no queue", runnable)
 	}
-	field.Set(reflect.MakeFunc(field.Type(), func(args []reflect.Value) []reflect.Value {
-		defer close(made)
-		return create.Call(args)
-	}))
 	m.mu.Lock()
+	release := func() {}
+	if m.started {
+		// A queue without workers holds Settle up until the controller has made its own.
+		release = proatest.NewQueue[int](m.cluster, fmt.Sprint(value.FieldByName("Name")), nil).ShutDown
+	}
 	m.queued = append(m.queued, made)
 	m.mu.Unlock()
-	return m.Manager.Add(runnable)
+	field.Set(reflect.MakeFunc(field.Type(), func(args []reflect.Value) []reflect.Value {
+		defer close(made)
+		defer release()
+		return create.Call(args)
+	}))
+	err := m.Manager.Add(runnable)
+	if err != nil {
+		release()
+	}
+	return err
 }
 
 // portless holds webhooks, and leaves serving them to the cluster.

@@ -9,6 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -72,7 +76,7 @@ func TestDelaysRunOnTheClustersClock(t *testing.T) {
 		}))
 		byName := handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []string { return []string{obj.GetName()} })
 		typed := builder.TypedControllerManagedBy[string](m).Named("typed").WatchesMetadata(&corev1.Secret{}, byName).
-			WithOptions(controller.TypedOptions[string]{NewQueue: proatest.NewQueue[string](cluster)}).
+			WithOptions(controller.TypedOptions[string]{NewQueue: operator.NewQueue[string](cluster)}).
 			Complete(reconcile.TypedFunc[string](func(context.Context, string) (ctrl.Result, error) {
 				failing.Add(1)
 				return ctrl.Result{}, errors.New("broken")
@@ -87,5 +91,48 @@ func TestDelaysRunOnTheClustersClock(t *testing.T) {
 	cluster.Advance(24 * time.Hour)
 	if got := hourly.Load(); got != 25 {
 		t.Errorf("it ran %d times, want 25", got)
+	}
+}
+
+func TestAReconcileReplacesTheWakeUp(t *testing.T) {
+	t.Parallel()
+	cluster := proatest.New(t, proatest.Frozen(time.Now()))
+	var turns atomic.Int32
+	// Settle needs bookmarks, whatever the options say.
+	options := ctrl.Options{Cache: cache.Options{DefaultEnableWatchBookmarks: new(false)}}
+	operator.Start(t, cluster, options, func(m ctrl.Manager) error {
+		return ctrl.NewControllerManagedBy(m).For(&corev1.Secret{}).Complete(reconcile.Func(func(context.Context, ctrl.Request) (ctrl.Result, error) {
+			if turns.Add(1) == 1 {
+				return ctrl.Result{RequeueAfter: time.Hour}, nil
+			}
+			return ctrl.Result{}, nil
+		}))
+	})
+	cluster.Apply(fmt.Sprintf(secret, 0))
+	cluster.Apply("{apiVersion: v1, kind: Secret, metadata: {name: s0}}")
+	cluster.Advance(2 * time.Hour)
+	if got := turns.Load(); got != 2 {
+		t.Errorf("it ran %d times, want 2", got)
+	}
+}
+
+func TestSettleWaitsForALateController(t *testing.T) {
+	t.Parallel()
+	cluster := proatest.New(t, proatest.Frozen(time.Now()))
+	manager := operator.Start(t, cluster, ctrl.Options{}, func(ctrl.Manager) error { return nil })
+	cluster.Apply(fmt.Sprintf(secret, 0))
+	var ran atomic.Bool
+	late, err := controller.NewUnmanaged("late", controller.Options{
+		SkipNameValidation: new(true),
+		Reconciler: reconcile.Func(func(context.Context, ctrl.Request) (ctrl.Result, error) {
+			ran.Store(true)
+			return ctrl.Result{}, nil
+		}),
+	})
+	if err == nil {
+		err = errors.Join(late.Watch(source.Kind[client.Object](manager.GetCache(), &corev1.Secret{}, &handler.EnqueueRequestForObject{})), manager.Add(late))
+	}
+	if cluster.Settle(); err != nil || !ran.Load() {
+		t.Errorf("got %v, %v", ran.Load(), err)
 	}
 }
