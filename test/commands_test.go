@@ -225,20 +225,29 @@ func (c *command) get() error {
 }
 
 // values evaluates a JSONPath on each object, and leaves out those where it finds nothing.
-func (c *command) values(path string) ([]string, error) {
-	query := jsonpath.New("").AllowMissingKeys(true)
+func (c *command) values(path string) ([]string, error) { return c.reader(path)() }
+
+// reader returns values as a function that is cheap to call after every commit: stored objects
+// never change, so each is evaluated once.
+func (c *command) reader(path string) func() ([]string, error) {
+	query, known := jsonpath.New("").AllowMissingKeys(true), map[object.Object]string{}
 	c.ts.Check(query.Parse("{" + path + "}"))
-	_, objects, err := c.find()
-	var values []string
-	for _, obj := range objects {
-		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
-		c.ts.Check(err)
-		var value strings.Builder
-		if c.ts.Check(query.Execute(&value, fields)); value.Len() > 0 {
-			values = append(values, value.String())
+	return func() (values []string, err error) {
+		_, objects, err := c.find()
+		for _, obj := range objects {
+			if _, evaluated := known[obj]; !evaluated {
+				fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+				c.ts.Check(err)
+				var value strings.Builder
+				c.ts.Check(query.Execute(&value, fields))
+				known[obj] = value.String()
+			}
+			if known[obj] != "" {
+				values = append(values, known[obj])
+			}
 		}
+		return values, err
 	}
-	return values, err
 }
 
 func (c *command) field() error {
@@ -278,8 +287,9 @@ func (c *command) always() error {
 		return nil
 	}
 	least, most := int(c.number("min", 0)), int(c.number("max", 1e9))
+	read := c.reader(c.words[1])
 	c.invariants = append(c.invariants, func() error {
-		values, err := c.values(c.words[1])
+		values, err := read()
 		total := 0
 		for _, value := range values {
 			if n, err := strconv.Atoi(value); err == nil {
