@@ -2,12 +2,12 @@ package node
 
 import (
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/controller/podstate"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/scheduler/placement"
@@ -109,11 +109,9 @@ func (s *podState) refusedStatus() (status corev1.PodStatus, refused bool) {
 	status = s.pod.Status
 	if refusal := s.admission.refusal; refusal != nil && !finished(status.Phase) {
 		return corev1.PodStatus{
-			Phase: corev1.PodFailed, Reason: refusal.Reason, Message: refusedPrefix + refusal.Message,
+			Phase: corev1.PodFailed, Reason: refusal.Reason, Message: podstate.RejectedPrefix + refusal.Message,
 			QOSClass: status.QOSClass, StartTime: new(stamp(s.seenAt)), ObservedGeneration: s.pod.Generation,
 		}, true
 	}
-	return status, status.Phase == corev1.PodFailed && strings.HasPrefix(status.Message, refusedPrefix)
+	return status, podstate.Rejected(s.pod)
 }
-
-const refusedPrefix = "Pod was rejected: "

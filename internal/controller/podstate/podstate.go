@@ -2,6 +2,7 @@
 package podstate
 
 import (
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,3 +31,16 @@ func Ready(pod *corev1.Pod) bool {
 	_, ready := ReadySince(pod)
 	return ready
 }
+
+// RejectedPrefix begins the message of a Pod that its node would not run.
+const RejectedPrefix = "Pod was rejected: "
+
+// Rejected reports whether the Pod failed because its node would not run it.
+func Rejected(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodFailed && strings.HasPrefix(pod.Status.Message, RejectedPrefix)
+}
+
+// Turnover returns when a Pod that was doomed from the start may give way to the next, which is
+// likely to fare no better. Without this pause they would follow each other as fast as the API
+// can write, and a cluster on the virtual clock would never settle.
+func Turnover(pod *corev1.Pod) time.Time { return pod.CreationTimestamp.Add(time.Second) }

@@ -5,6 +5,7 @@ package replicaset
 import (
 	"reflect"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -85,13 +86,17 @@ func (c *controller[T]) decide(key object.Key) loop.Plan {
 		return loop.Do(claims...)
 	}
 	rs, now := c.view(owner), c.env.Now()
-	status, nextAvailable := count(rs, pods, now)
+	status, wakeAt := count(rs, pods, now)
 
 	var steps []loop.Step
 	writes := workload.Pods{Env: c.env, Owner: owner, Failed: func(reason string, err error) { c.fail(owner, failure{reason, err.Error()}) }}
-	switch missing := int(*rs.Spec.Replicas - status.Replicas); {
-	case missing == 0 || rs.DeletionTimestamp != nil:
+	missing := int(*rs.Spec.Replicas - status.Replicas)
+	settled := missing == 0 || rs.DeletionTimestamp != nil
+	switch pause := lastTurnover(pods); {
+	case settled:
 		delete(c.failures, rs.UID)
+	case missing > 0 && now.Before(pause):
+		wakeAt = workload.Sooner(wakeAt, pause)
 	case missing > 0:
 		steps = slices.Repeat([]loop.Step{writes.Create(workload.NewPod(owner, &rs.Spec.Template))}, min(missing, workload.Burst))
 	default:
@@ -102,11 +107,21 @@ func (c *controller[T]) decide(key object.Key) loop.Plan {
 		}
 	}
 
-	status.Conditions = conditions(rs.Status.Conditions, len(steps) == 0, c.failures[rs.UID], now)
+	status.Conditions = conditions(rs.Status.Conditions, settled, c.failures[rs.UID], now)
 	if updated := c.withStatus(owner, status); updated != nil {
 		steps = append(steps, loop.Write(client.UpdateStatus(updated)))
 	}
-	return loop.Do(steps...).WakeBy(nextAvailable)
+	return loop.Do(steps...).WakeBy(wakeAt)
+}
+
+// lastTurnover returns when the Pods that nodes have rejected may be replaced.
+func lastTurnover(pods []*corev1.Pod) (last time.Time) {
+	for _, pod := range pods {
+		if podstate.Rejected(pod) && podstate.Turnover(pod).After(last) {
+			last = podstate.Turnover(pod)
+		}
+	}
+	return last
 }
 
 // relativesByNode counts the active Pods of owner and of all that share its controller.

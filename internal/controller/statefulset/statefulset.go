@@ -4,6 +4,7 @@ package statefulset
 import (
 	"reflect"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/controller/adoption"
+	"github.com/proa-project/proa/internal/controller/podstate"
 	"github.com/proa-project/proa/internal/controller/revision"
 	"github.com/proa-project/proa/internal/controller/workload"
 	"github.com/proa-project/proa/internal/loop"
@@ -63,6 +65,8 @@ type decision struct {
 	// leaving is the revision that roster.current names.
 	leaving *appsv1.ControllerRevision
 	notes   []loop.Event
+	// wakeAt is when a deletion that has been put off is due.
+	wakeAt time.Time
 }
 
 func decide(env *loop.Env, key object.Key) loop.Plan {
@@ -110,7 +114,7 @@ func decide(env *loop.Env, key object.Key) loop.Plan {
 		updated.Status = status
 		steps = append(steps, loop.Write(client.UpdateStatus(updated)))
 	}
-	return loop.Do(steps...).WakeBy(nextAvailable)
+	return loop.Do(steps...).WakeBy(nextAvailable).WakeBy(d.wakeAt)
 }
 
 // act leaves a Pod's creation or deletion to a later decision while its claims need a write,
@@ -127,6 +131,8 @@ func (d *decision) act(m move, firstUpdated int) (steps []loop.Step) {
 		pod, retentions := d.pods[ordinal], d.retain(ordinal)
 		steps = append(steps, retentions...)
 		switch {
+		case podstate.Rejected(pod) && d.now.Before(podstate.Turnover(pod)):
+			d.wakeAt = workload.Sooner(d.wakeAt, podstate.Turnover(pod))
 		case slices.Contains(m.remove, ordinal):
 			if len(retentions) == 0 || !d.surplus(ordinal) {
 				steps = append(steps, d.recorded("Delete", client.Delete(pod)))

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/controller/podstate"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/object"
 )
@@ -22,6 +23,8 @@ const reason = "TaintManagerEviction"
 type countdown struct {
 	pod   types.UID
 	since time.Time
+	// earliest is set for a Pod that came to a node that was tainted already.
+	earliest time.Time
 }
 
 // Run is the controller as a component.
@@ -40,11 +43,13 @@ func Run(env *loop.Env) {
 		case !limited:
 			return loop.Plan{}
 		case running.pod != pod.UID:
-			running = countdown{pod.UID, env.Now()}
+			running = countdown{pod: pod.UID, since: env.Now()}
 		}
 		countdowns[key] = running
-		if due := running.since.Add(allowed); env.Now().Before(due) {
-			return loop.Plan{WakeAt: due}
+		for _, due := range [...]time.Time{running.since.Add(allowed), running.earliest} {
+			if env.Now().Before(due) {
+				return loop.Plan{WakeAt: due}
+			}
 		}
 		return loop.Do(loop.Write(client.MarkDisrupted(pod, "DeletionByTaintManager", "Taint manager: deleting due to NoExecute taint", env.Now()))).
 			Then(loop.Record(loop.Normal(pod, reason, "Marking for deletion Pod %s", key)), loop.Write(client.Delete(pod)))
@@ -63,7 +68,13 @@ func Run(env *loop.Env) {
 	})
 	loop.Watch(env, client.Scope{}, func(old, pod *corev1.Pod) {
 		if latest := loop.Latest(old, pod); taints[latest.Spec.NodeName] != nil {
-			queue.Add(object.KeyOf(latest))
+			key := object.KeyOf(latest)
+			if arrived := pod != nil && (old == nil || old.UID != pod.UID || old.Spec.NodeName == ""); arrived {
+				if _, limited := Allowance(pod.Spec.Tolerations, taints[pod.Spec.NodeName]); limited {
+					countdowns[key] = countdown{pod.UID, env.Now(), podstate.Turnover(pod)}
+				}
+			}
+			queue.Add(key)
 		}
 	})
 }
