@@ -43,12 +43,6 @@ var podGaps = []gap[corev1.PodSpec]{
 	}},
 	{"setHostnameAsFQDN", "", func(s *corev1.PodSpec) bool { return isTrue(s.SetHostnameAsFQDN) }},
 	{"shareProcessNamespace", "", func(s *corev1.PodSpec) bool { return isTrue(s.ShareProcessNamespace) }},
-	{"tolerations[].tolerationSeconds", "no Pod is evicted", func(s *corev1.PodSpec) bool {
-		return slices.ContainsFunc(s.Tolerations, func(t corev1.Toleration) bool {
-			// Every Pod gets these two.
-			return t.TolerationSeconds != nil && t.Key != corev1.TaintNodeNotReady && t.Key != corev1.TaintNodeUnreachable
-		})
-	}},
 	{"volumes[]", "a Pod does not start with a type other than emptyDir, hostPath, configMap, secret, downwardAPI or projected", func(s *corev1.PodSpec) bool {
 		return slices.ContainsFunc(s.Volumes, func(v corev1.Volume) bool {
 			plainDir := v.EmptyDir != nil && (v.EmptyDir.Medium == "" || v.EmptyDir.Medium == corev1.StorageMediumMemory)
@@ -135,12 +129,6 @@ var serviceGaps = []gap[corev1.ServiceSpec]{
 	}},
 }
 
-var nodeGaps = []gap[corev1.NodeSpec]{
-	{"taints[].effect", "NoExecute keeps new Pods off, but evicts none", func(s *corev1.NodeSpec) bool {
-		return slices.ContainsFunc(s.Taints, func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectNoExecute })
-	}},
-}
-
 var accountGaps = []gap[corev1.ServiceAccount]{
 	{"imagePullSecrets", "images are pulled without credentials", func(a *corev1.ServiceAccount) bool { return len(a.ImagePullSecrets) > 0 }},
 }
@@ -197,8 +185,6 @@ func gapWarnings(obj object.Object) []string {
 		return podWarnings("spec.jobTemplate.spec.template.spec.", &typed.Spec.JobTemplate.Spec.Template.Spec)
 	case *corev1.Service:
 		return warnings(nil, serviceGaps, "spec.", &typed.Spec)
-	case *corev1.Node:
-		return warnings(nil, nodeGaps, "spec.", &typed.Spec)
 	case *corev1.ServiceAccount:
 		return warnings(nil, accountGaps, "", typed)
 	}
