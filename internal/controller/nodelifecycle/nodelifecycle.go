@@ -32,12 +32,15 @@ type controller struct {
 	zones zones
 	// unready holds the nodes that are not Ready.
 	unready map[string]bool
+	// started keeps a restart from announcing every node again.
+	started time.Time
 }
 
 // Component returns the controller. beating reports a node that is alive whatever its heartbeat says.
 func Component(beating func(*corev1.Node) bool) loop.Component {
 	return func(env *loop.Env) {
 		c := &controller{env: env, beating: beating, heard: map[string]time.Time{}, zones: zones{byName: map[string]*zone{}}, unready: map[string]bool{}}
+		c.started = env.Now().Truncate(time.Second)
 		env.SetEventSource(corev1.EventSource{Component: "node-controller"})
 		c.queue = loop.NewQueue(env, c.decide)
 		loop.Watch(env, client.Scope{}, c.nodeChanged)
@@ -60,10 +63,16 @@ func (c *controller) nodeChanged(old, node *corev1.Node) {
 	if c.zones.count(old, node, c.env.Now()) {
 		c.reconsiderUnready()
 	}
+	if old != nil && (node == nil || c.zones.of(old) != c.zones.of(node)) {
+		c.leaveLine(old)
+	}
 	if delete(c.unready, name); node == nil {
 		delete(c.heard, name)
-		c.zones.of(old).forget(name)
+		c.env.Record(loop.Normal(old, "RemovingNode", "Node %[1]s event: Removing Node %[1]s from Controller", name))
 		return
+	}
+	if old == nil && !node.CreationTimestamp.Time.Before(c.started) {
+		c.env.Record(loop.Normal(node, "RegisteredNode", "Node %[1]s event: Registered Node %[1]s in Controller", name))
 	}
 	if readiness(node).Status != corev1.ConditionTrue {
 		c.unready[name] = true
@@ -72,6 +81,12 @@ func (c *controller) nodeChanged(old, node *corev1.Node) {
 		c.heard[name] = c.env.Now()
 	}
 	c.queue.Add(name)
+}
+
+func (c *controller) leaveLine(node *corev1.Node) {
+	for _, name := range c.zones.of(node).forget(node.Name, c.env.Now()) {
+		c.queue.Add(name)
+	}
 }
 
 // reconsiderUnready follows a change in the state of a zone.
@@ -126,15 +141,15 @@ func (c *controller) decide(name string) loop.Plan {
 // when to ask again if it must wait its turn.
 func (c *controller) eviction(node *corev1.Node, now time.Time) (key string, retryAt time.Time) {
 	key = map[corev1.ConditionStatus]string{corev1.ConditionFalse: corev1.TaintNodeNotReady, corev1.ConditionUnknown: corev1.TaintNodeUnreachable}[readiness(node).Status]
-	switch z := c.zones.of(node); {
+	switch {
 	case key == "" || c.zones.allDown():
-		z.forget(node.Name)
+		c.leaveLine(node)
 		return "", retryAt
 	case slices.ContainsFunc(node.Spec.Taints, evicts):
-		z.forget(node.Name)
+		c.leaveLine(node)
 		return key, retryAt
 	default:
-		if turn, comes := z.turnOf(node.Name, now); !comes || turn.After(now) {
+		if turn, comes := c.zones.of(node).turnOf(node.Name, now); !comes || turn.After(now) {
 			return "", turn
 		}
 		return key, retryAt

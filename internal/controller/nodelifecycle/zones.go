@@ -2,6 +2,7 @@ package nodelifecycle
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -53,7 +54,22 @@ func (z *zone) turnOf(node string, now time.Time) (turn time.Time, comes bool) {
 	return turn, true
 }
 
-func (z *zone) forget(node string) { delete(z.turns, node) }
+// forget takes a node out of the line. If its turn was yet to come, those behind it move up,
+// and are returned in order.
+func (z *zone) forget(node string, now time.Time) (movedUp []string) {
+	given := z.turns[node]
+	if delete(z.turns, node); !given.After(now) {
+		return nil
+	}
+	for other, turn := range z.turns {
+		if turn.After(given) {
+			z.turns[other], movedUp = turn.Add(-z.interval()), append(movedUp, other)
+		}
+	}
+	z.last = z.last.Add(-z.interval())
+	slices.Sort(movedUp)
+	return movedUp
+}
 
 // restart voids the turns that have not come.
 func (z *zone) restart(now time.Time) {

@@ -8,13 +8,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/proa-project/proa/internal/controller/podstate"
-
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/controller/podstate"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/object"
 )
@@ -58,6 +57,9 @@ func Run(env *loop.Env) {
 			if c.finished++; c.finished > keptFinished {
 				surplus.Add(struct{}{})
 			}
+		}
+		if name := loop.Latest(old, pod).Spec.NodeName; !c.missing[name].IsZero() && (pod == nil || collected(pod)) {
+			absent.Add(name) // to forget the node with its last Pod
 		}
 		if pod == nil {
 			return
@@ -110,7 +112,7 @@ func (c *collector) decideAbsent(node string) loop.Plan {
 			marks = append(marks, loop.Write(client.MarkDisrupted(pod, "DeletionByPodGC", "PodGC: node no longer exists", now)))
 		}
 	}
-	return collect(loop.Do(marks...), pods...).WakeBy(now) // to forget the node
+	return collect(loop.Do(marks...), pods...)
 }
 
 func (c *collector) decideStuck(key object.Key) loop.Plan {
