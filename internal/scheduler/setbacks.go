@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -92,7 +91,8 @@ func (s *scheduler) evict(p *pending) loop.Plan {
 		if victim == nil || victim.UID != chosen.UID {
 			continue
 		}
-		if marks = append(marks, loop.Write(markPreempted(victim, now)).Done(count)); victim.DeletionTimestamp != nil {
+		mark := client.MarkDisrupted(victim, corev1.PodReasonPreemptionByScheduler, corev1.DefaultSchedulerName+": preempting to accommodate a higher priority pod", now)
+		if marks = append(marks, loop.Write(mark).Done(count)); victim.DeletionTimestamp != nil {
 			continue
 		}
 		deletions = append(deletions, loop.Write(client.Delete(victim)).Done(func(result client.Result) {
@@ -118,21 +118,6 @@ func (s *scheduler) evicted(p *pending, failed bool) {
 		s.backlog.activate(p)
 		s.stir()
 	}
-}
-
-// markPreempted patches, because the victim's node may be writing its status too.
-func markPreempted(victim *corev1.Pod, now time.Time) client.Write {
-	patch, _ := json.Marshal(map[string]any{ // conditions always encode
-		"metadata": map[string]any{"uid": victim.UID},
-		"status": map[string]any{"conditions": []corev1.PodCondition{{
-			Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: corev1.PodReasonPreemptionByScheduler,
-			Message:            corev1.DefaultSchedulerName + ": preempting to accommodate a higher priority pod",
-			ObservedGeneration: victim.Generation, LastTransitionTime: metav1.NewTime(now),
-		}}},
-	})
-	w := client.Patch(victim, types.StrategicMergePatchType, patch)
-	w.Subresource = "status"
-	return w
 }
 
 // tellUnschedulable returns the status and the event that say why a Pod waits, if that is news.

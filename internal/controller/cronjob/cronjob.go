@@ -2,20 +2,19 @@
 package cronjob
 
 import (
-	"errors"
 	"slices"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/controller/adoption"
+	"github.com/proa-project/proa/internal/controller/workload"
 	"github.com/proa-project/proa/internal/kinds/jobspec"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/object"
@@ -145,7 +144,7 @@ func (c *controller) create(cronJob *batchv1.CronJob, start time.Time) loop.Step
 	return loop.Write(client.Create(job)).Done(func(result client.Result) {
 		if result.Err == nil {
 			c.env.Record(loop.Normal(cronJob, "SuccessfulCreate", "Created job %s", job.Name))
-		} else if !errors.Is(result.Err, loop.ErrSkipped) && !apierrors.HasStatusCause(result.Err, corev1.NamespaceTerminatingCause) {
+		} else if workload.Refused(result.Err) {
 			c.env.Record(loop.Warning(cronJob, "FailedCreate", "Error creating job: %v", result.Err))
 		}
 	})
@@ -157,7 +156,7 @@ func (c *controller) delete(cronJob *batchv1.CronJob, jobs []*batchv1.Job) (step
 		steps = append(steps, loop.Write(write).Done(func(result client.Result) {
 			if result.Err == nil {
 				c.env.Record(loop.Normal(cronJob, "SuccessfulDelete", "Deleted job %s", job.Name))
-			} else if !errors.Is(result.Err, loop.ErrSkipped) {
+			} else if workload.Refused(result.Err) {
 				c.env.Record(loop.Warning(cronJob, "FailedDelete", "Deleted job: %v", result.Err))
 			}
 		}))

@@ -124,6 +124,9 @@ func (r *review) news() (events []loop.Event) {
 		events = append(events, loop.Normal(r.job, "Resumed", "Job resumed"))
 	}
 	if r.holds(batchv1.JobComplete) {
+		if r.spec.Completions != nil && r.status.Succeeded > *r.spec.Completions {
+			events = append(events, loop.Warning(r.job, "TooManySucceededPods", "Too many succeeded pods running after completion count reached"))
+		}
 		events = append(events, loop.Normal(r.job, "Completed", "Job completed"))
 	} else if r.holds(batchv1.JobFailed) {
 		cause := r.status.Conditions[placeOf(&r.status, batchv1.JobFailed)]

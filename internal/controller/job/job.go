@@ -2,7 +2,6 @@
 package job
 
 import (
-	"errors"
 	"maps"
 	"strings"
 	"time"
@@ -10,7 +9,6 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -18,6 +16,7 @@ import (
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/controller/adoption"
+	"github.com/proa-project/proa/internal/controller/workload"
 	"github.com/proa-project/proa/internal/kinds/jobspec"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/object"
@@ -155,11 +154,12 @@ func (c *controller) planOf(r *review) loop.Plan {
 	for _, event := range r.news() {
 		steps = append(steps, loop.Record(event))
 	}
+	pods := workload.Pods{Env: c.env, Owner: r.job}
 	for _, pod := range r.remove {
-		steps = append(steps, c.delete(r.job, pod))
+		steps = append(steps, pods.Delete(pod))
 	}
 	for _, index := range r.create {
-		steps = append(steps, c.create(r.job, r.newPod(index)))
+		steps = append(steps, pods.Create(r.newPod(index)))
 	}
 	return plan.Then(steps...)
 }
@@ -169,24 +169,4 @@ func setFinalizers(pods []*corev1.Pod, edit func([]string) []string) (steps []lo
 		steps = append(steps, loop.Write(client.PatchMetadata(pod, "finalizers", edit(pod.Finalizers))))
 	}
 	return steps
-}
-
-func (c *controller) create(job *batchv1.Job, pod *corev1.Pod) loop.Step {
-	return loop.Write(client.Create(pod)).Done(func(result client.Result) {
-		if result.Err == nil {
-			c.env.Record(loop.Normal(job, "SuccessfulCreate", "Created pod: %s", result.Object.GetName()))
-		} else if !errors.Is(result.Err, loop.ErrSkipped) && !apierrors.HasStatusCause(result.Err, corev1.NamespaceTerminatingCause) {
-			c.env.Record(loop.Warning(job, "FailedCreate", "Error creating: %v", result.Err))
-		}
-	})
-}
-
-func (c *controller) delete(job *batchv1.Job, pod *corev1.Pod) loop.Step {
-	return loop.Write(client.Delete(pod)).Done(func(result client.Result) {
-		if result.Err == nil {
-			c.env.Record(loop.Normal(job, "SuccessfulDelete", "Deleted pod: %s", pod.Name))
-		} else if !errors.Is(result.Err, loop.ErrSkipped) {
-			c.env.Record(loop.Warning(job, "FailedDelete", "Error deleting: %v", result.Err))
-		}
-	})
 }

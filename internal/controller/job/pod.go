@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-project/proa/internal/client"
-	"github.com/proa-project/proa/internal/controller/adoption"
+	"github.com/proa-project/proa/internal/controller/workload"
 )
 
 const (
@@ -22,15 +22,8 @@ const (
 )
 
 func (r *review) newPod(index int) *corev1.Pod {
-	template := &r.spec.Template
-	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: r.job.Namespace, GenerateName: r.job.Name + "-",
-			Labels: template.Labels, Annotations: template.Annotations, Finalizers: withTracking(template.Finalizers),
-			OwnerReferences: []metav1.OwnerReference{adoption.Reference(r.job)},
-		},
-		Spec: template.Spec,
-	}
+	pod := workload.NewPod(r.job, &r.spec.Template)
+	pod.Finalizers = withTracking(pod.Finalizers)
 	if index == noIndex {
 		return pod
 	}

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/proa-project/proa/internal/controller/podstate"
-	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/controller/workload"
 )
 
 // wanted returns how many Pods should be active.
@@ -65,7 +65,7 @@ func (r *review) waitsUntil(t time.Time) bool {
 	if !r.now.Before(t) {
 		return false
 	}
-	r.wakeAt = loop.Plan{WakeAt: r.wakeAt}.WakeBy(t).WakeAt
+	r.wakeAt = workload.Sooner(r.wakeAt, t)
 	return true
 }
 

@@ -1,4 +1,4 @@
-// Package workload holds what the controllers of long-running Pods do alike.
+// Package workload holds what the controllers of Pods do alike.
 package workload
 
 import (
