@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/api"
@@ -82,6 +83,22 @@ func TestFailuresBackOffAndWakeUpsAreExact(t *testing.T) {
 	r.advance(24 * time.Hour)
 	const ms = time.Millisecond
 	if diff := cmp.Diff([]time.Duration{0, 5 * ms, 15 * ms, 35 * ms, time.Hour, time.Hour + 5*ms}, times); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestTheFirstConflictsAreRetriedAtOnce(t *testing.T) {
+	r := newRig(t, 1)
+	var times []time.Duration
+	r.decideOnce(func(env *loop.Env) loop.Plan {
+		times = append(times, env.Now().Sub(start))
+		return loop.Do(loop.Effect(func(context.Context) error {
+			return apierrors.NewConflict(corev1.Resource("pods"), "p", errors.New("stale"))
+		}))
+	})
+	const ms = time.Millisecond
+	r.advance(20 * ms)
+	if diff := cmp.Diff([]time.Duration{0, 0, 0, 0, 5 * ms, 15 * ms}, times); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -10,6 +10,10 @@ const (
 	// maxPlansInFlight bounds one queue's goroutines, and is enough to fill a sync.
 	maxPlansInFlight = 256
 
+	// promptRetries is how many conflicts in a row are retried at once. Whoever lost a race can
+	// read the winner's write already, and a cluster that still owed the retry would seem settled.
+	promptRetries = 3
+
 	firstBackOff   = 5 * time.Millisecond
 	longestBackOff = 1000 * time.Second
 )
@@ -31,6 +35,7 @@ type Queue[K comparable] struct {
 type keyState struct {
 	wanted, busy bool
 	failures     int
+	conflicts    int
 	stopTimer    func()
 }
 
@@ -77,9 +82,13 @@ func (q *Queue[K]) decideNext() bool {
 func (q *Queue[K]) finish(key K, state *keyState, wakeAt time.Time, routine bool, err error) {
 	q.inFlight--
 	state.busy = false
-	if err == nil {
-		state.failures = 0
-	} else {
+	switch {
+	case err == nil:
+		state.failures, state.conflicts = 0, 0
+	case apierrors.IsConflict(err) && state.conflicts < promptRetries:
+		state.conflicts++
+		state.wanted = true
+	default:
 		state.failures++
 		retryAt := q.env.Now().Add(min(firstBackOff<<min(state.failures-1, 30), q.MaxBackOff))
 		wakeAt = Plan{WakeAt: wakeAt}.WakeBy(retryAt).WakeAt
