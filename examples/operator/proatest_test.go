@@ -61,7 +61,7 @@ func TestSiteFollowsItsPods(t *testing.T) {
 	expectReady(2)
 
 	check(t, c.Delete(t.Context(), site))
-	cluster.Advance(time.Second)
+	cluster.Settle()
 	if err := c.Get(t.Context(), shop, &appsv1.Deployment{}); !apierrors.IsNotFound(err) || listed(t, c) != "" {
 		t.Errorf("getting the Deployment gave %v, and the directory has %q", err, listed(t, c))
 	}
@@ -69,7 +69,6 @@ func TestSiteFollowsItsPods(t *testing.T) {
 
 func TestDirectoryIsMendedHourly(t *testing.T) {
 	cluster, c := startShop(t, proatest.Script{})
-	cluster.Advance(time.Second) // for retries after conflicts
 	cluster.Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: sites}, data: {shop: wrong}}`)
 	cluster.Advance(59 * time.Minute)
 	if got := listed(t, c); got != "wrong" {

@@ -23,6 +23,9 @@ import (
 // the test ends. The manager opens no port and elects no leader; give its WebhookMux to
 // [proatest.Cluster.Serve] to have its webhooks called.
 //
+// A reconcile that returns a conflict is retried for about a second of wall time, which Settle
+// waits for, before the controller is told of it.
+//
 // The controllers need no change, unless they reconcile another type than reconcile.Request:
 // those must be given [NewQueue]. Build them within setup: a watch that is added to a running
 // controller, as a builder's is once the manager runs, begins in the background, and Settle may
@@ -99,6 +102,9 @@ func (m *inStep) Add(runnable manager.Runnable) error {
 	create := reflect.ValueOf(field.Interface())
 	if _, ordinary := field.Interface().(newQueue); ordinary {
 		create = reflect.ValueOf(NewQueue[reconcile.Request](m.cluster))
+		if do := value.FieldByName("Do"); do.CanSet() && do.Type() == reflect.TypeFor[reconcile.Reconciler]() {
+			do.Set(reflect.ValueOf(persistent{do.Interface().(reconcile.Reconciler)}))
+		}
 	} else if create.IsNil() {
 		return fmt.Errorf("%T has no queue", runnable)
 	}

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -134,5 +136,22 @@ func TestSettleWaitsForALateController(t *testing.T) {
 	}
 	if cluster.Settle(); err != nil || !ran.Load() {
 		t.Errorf("got %v, %v", ran.Load(), err)
+	}
+}
+
+func TestSettleWaitsOutAConflict(t *testing.T) {
+	t.Parallel()
+	cluster := proatest.New(t, proatest.Frozen(time.Now()))
+	var turns atomic.Int32
+	operator.Start(t, cluster, ctrl.Options{}, func(m ctrl.Manager) error {
+		return ctrl.NewControllerManagedBy(m).For(&corev1.Secret{}).Complete(reconcile.Func(func(context.Context, ctrl.Request) (ctrl.Result, error) {
+			if turns.Add(1) < 3 {
+				return ctrl.Result{}, fmt.Errorf("updating: %w", apierrors.NewConflict(corev1.Resource("secrets"), "s0", errors.New("stale")))
+			}
+			return ctrl.Result{}, nil
+		}))
+	})
+	if cluster.Apply(fmt.Sprintf(secret, 0)); turns.Load() != 3 {
+		t.Errorf("it ran %d times, want 3", turns.Load())
 	}
 }
