@@ -10,6 +10,8 @@ import (
 	"reflect"
 	"sync"
 
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -96,6 +98,9 @@ type inStep struct {
 func (m *inStep) Add(runnable manager.Runnable) error {
 	value := reflect.Indirect(reflect.ValueOf(runnable))
 	if value.Kind() != reflect.Struct || !value.FieldByName("NewQueue").CanSet() {
+		if _, reconciles := runnable.(controller.Controller); reconciles {
+			return fmt.Errorf("%T has no field NewQueue, so it cannot be kept in step with the cluster", runnable)
+		}
 		return m.Manager.Add(runnable)
 	}
 	field, made := value.FieldByName("NewQueue"), make(chan struct{})
