@@ -25,7 +25,7 @@ import (
 func (c *Cluster) AddNode(config node.Config) {
 	config.DNS.Server, config.DNS.Domain = DNSAddress, Domain
 	connected := c.Client(auth.Node(config.Name), "kubelet")
-	c.nodes.Store(config.Name, &endpoint.Handler{Node: config.Name, Cluster: connected, Runtime: config.Runtime})
+	c.nodes.Store(config.Name, &endpoint.Handler{Node: config.Name, Cluster: connected, Runtime: config.Runtime, Volumes: config.Volumes.Usage, Now: c.Loop.Now})
 	c.Loop.Run("node/"+config.Name, connected, node.Agent(config))
 }
 

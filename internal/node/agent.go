@@ -48,6 +48,13 @@ type Script interface {
 type Volumes interface {
 	// Sync brings one volume of a Pod up to date, and returns its path on the host.
 	Sync(ctx context.Context, pod types.UID, spec volume.Spec) (string, error)
+	// SubPath returns a path of the host for a part of a volume that Sync returned. It stays
+	// inside the volume whatever the Pod does to it.
+	SubPath(ctx context.Context, pod types.UID, part volume.Part) (string, error)
+	// Variable reads a key from an environment file in a volume. A file that is absent has no keys.
+	Variable(ctx context.Context, volumePath, file, key string) (value string, found bool, err error)
+	// Usage measures, by name, the volumes of a Pod that are directories of its own.
+	Usage(ctx context.Context, pod types.UID) (map[string]runtime.DiskUsage, error)
 	// Remove deletes all the volumes of a Pod.
 	Remove(ctx context.Context, pod types.UID) error
 	// Pods lists, in order, the Pods that have volumes.

@@ -85,7 +85,7 @@ func (a *agent) decidePull(name string) loop.Plan {
 	began := a.env.Now()
 	var image runtime.Image
 	return loop.Do(loop.Effect(func(ctx context.Context) (err error) {
-		image, err = a.Runtime.PullImage(ctx, name)
+		image, err = a.Runtime.PullImage(ctx, name, nil)
 		return err
 	}).Done(func(result client.Result) {
 		took := a.env.Now().Sub(began).Round(time.Millisecond)

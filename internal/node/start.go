@@ -30,7 +30,7 @@ func nextBackOff(last time.Duration) time.Duration {
 func (a *agent) start(state *podState, m member) loop.Plan {
 	now := a.env.Now()
 	if m.exited() {
-		if m.current.Exit.At.Sub(m.current.StartedAt) >= forgivenAfter || m.stop.replaces || m.current.Revision != m.spec.Image {
+		if m.current.Exit.At.Sub(m.current.StartedAt) >= forgivenAfter || m.stop.replaces || m.current.Note != m.spec.Image {
 			m.crashDelay = 0
 		}
 		if due := m.current.Exit.At.Add(m.crashDelay); now.Before(due) {
@@ -105,7 +105,7 @@ func describe(pod *corev1.Pod) string {
 }
 
 func (a *agent) containerSpec(state *podState, m member) (runtime.ContainerSpec, error) {
-	spec := runtime.ContainerSpec{Pod: state.pod, Container: m.spec, Revision: m.spec.Image, Image: *m.image}
+	spec := runtime.ContainerSpec{Pod: state.pod, Container: m.spec, Note: m.spec.Image, Image: *m.image}
 	if m.current != nil {
 		spec.Attempt = m.current.Attempt + 1
 	}

@@ -44,7 +44,7 @@ func graceSeconds(pod *corev1.Pod) int64 {
 
 // keepOrReplace stops a running container if its image has changed or a probe has condemned it.
 func (a *agent) keepOrReplace(state *podState, m member) loop.Plan {
-	if m.current.Revision != m.spec.Image && m.stop.since.IsZero() {
+	if m.current.Note != m.spec.Image && m.stop.since.IsZero() {
 		a.record(m, loop.Normal(state.pod, "Killing", "Container %s definition changed, will be restarted", m.name))
 		m.stop.demand(a.env.Now(), graceSeconds(state.pod))
 		m.stop.replaces = true

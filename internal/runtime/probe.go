@@ -8,9 +8,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Prober asks a container how it is.
+// Prober asks a container how it is, and runs its hooks.
 type Prober interface {
 	Probe(ctx context.Context, target ProbeTarget) ProbeResult
+	// Hook runs a lifecycle hook, other than one that sleeps.
+	Hook(ctx context.Context, target ProbeTarget, hook *corev1.LifecycleHandler) error
 }
 
 // ProbeTarget is one probe of one running container.
@@ -19,7 +21,7 @@ type ProbeTarget struct {
 	Container   *corev1.Container
 	ContainerID string
 	Address     netip.Addr
-	// Probe is one of Container's.
+	// Probe is one of Container's, or nil for a hook.
 	Probe *corev1.Probe
 }
 

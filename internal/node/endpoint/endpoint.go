@@ -4,6 +4,7 @@
 package endpoint
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-project/proa/internal/wire"
 
@@ -34,6 +37,9 @@ type Handler struct {
 	// Cluster is the node agent's client.
 	Cluster client.Reader
 	Runtime runtime.Runtime
+	// Volumes measures a Pod's volumes, by name.
+	Volumes func(ctx context.Context, pod types.UID) (map[string]runtime.DiskUsage, error)
+	Now     func() time.Time
 }
 
 // ServeHTTP answers /healthz, /pods and /ACTION/NAMESPACE/POD[/CONTAINER].

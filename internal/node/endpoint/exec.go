@@ -53,14 +53,14 @@ func (e execution) ExecInContainer(ctx context.Context, _, _, _ string, command 
 ) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	spec := runtime.ExecSpec{Command: command, Stdin: stdin, Stdout: stdout, Stderr: stderr, Terminal: terminal}
+	spec := runtime.Streams{Stdin: stdin, Stdout: stdout, Stderr: stderr, Terminal: terminal}
 	if resize != nil {
 		spec.Resize = sizes(ctx, func() (size remotecommand.TerminalSize, more bool) {
 			size, more = <-resize
 			return size, more
 		})
 	}
-	code, err := e.runtime.Exec(ctx, e.container, spec)
+	code, err := e.runtime.Exec(ctx, e.container, command, spec)
 	if err == nil && code != 0 {
 		return utilexec.CodeExitError{Code: code, Err: fmt.Errorf("exit code %d", code)}
 	}
@@ -109,7 +109,7 @@ func (e execution) overWebSocket(w http.ResponseWriter, r *http.Request, command
 
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	spec := runtime.ExecSpec{Command: command, Terminal: wanted.TTY}
+	spec := runtime.Streams{Terminal: wanted.TTY}
 	if wanted.Stdin {
 		spec.Stdin = streams[remotecommand.StreamStdIn]
 	}
@@ -126,7 +126,7 @@ func (e execution) overWebSocket(w http.ResponseWriter, r *http.Request, command
 			return size, err == nil
 		})
 	}
-	_ = json.NewEncoder(streams[remotecommand.StreamErr]).Encode(exitStatus(e.runtime.Exec(ctx, e.container, spec))) // the client may have gone
+	_ = json.NewEncoder(streams[remotecommand.StreamErr]).Encode(exitStatus(e.runtime.Exec(ctx, e.container, command, spec))) // the client may have gone
 }
 
 func exitStatus(code int, err error) metav1.Status {

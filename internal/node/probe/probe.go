@@ -70,7 +70,7 @@ func (f *firstBytes) Write(data []byte) (int, error) {
 func (p Prober) execute(ctx context.Context, target runtime.ProbeTarget) error {
 	var output firstBytes
 	command := target.Probe.Exec.Command
-	code, err := p.Runtime.Exec(ctx, target.ContainerID, runtime.ExecSpec{Command: command, Stdout: &output, Stderr: &output})
+	code, err := p.Runtime.Exec(ctx, target.ContainerID, command, runtime.Streams{Stdout: &output, Stderr: &output})
 	switch {
 	case ctx.Err() != nil:
 		return fmt.Errorf("command timed out: %q timed out after %ds", strings.Join(command, " "), target.Probe.TimeoutSeconds)
@@ -162,4 +162,9 @@ func requestFor(ctx context.Context, target runtime.ProbeTarget, action *corev1.
 	}
 	request.Host = cmp.Or(request.Header.Get("Host"), address)
 	return request, nil
+}
+
+// Hook implements runtime.Prober.
+func (p Prober) Hook(context.Context, runtime.ProbeTarget, *corev1.LifecycleHandler) error {
+	return nil
 }

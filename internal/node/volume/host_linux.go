@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/proa-project/proa/internal/runtime"
+
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
@@ -122,3 +124,14 @@ func prepareHostPath(source *corev1.HostPathVolumeSource) error {
 	}
 	return err
 }
+
+// SubPath succeeds.
+func (Host) SubPath(context.Context, types.UID, Part) (string, error) { return "", nil }
+
+// Variable finds every key, and empty.
+func (Host) Variable(context.Context, string, string, string) (string, bool, error) {
+	return "", true, nil
+}
+
+// Usage returns none.
+func (Host) Usage(context.Context, types.UID) (map[string]runtime.DiskUsage, error) { return nil, nil }

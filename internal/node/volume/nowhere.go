@@ -3,6 +3,8 @@ package volume
 import (
 	"context"
 
+	"github.com/proa-project/proa/internal/runtime"
+
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -17,3 +19,16 @@ func (Nowhere) Remove(context.Context, types.UID) error { return nil }
 
 // Pods returns none.
 func (Nowhere) Pods(context.Context) ([]types.UID, error) { return nil, nil }
+
+// SubPath succeeds.
+func (Nowhere) SubPath(context.Context, types.UID, Part) (string, error) { return "", nil }
+
+// Variable finds every key, and empty.
+func (Nowhere) Variable(context.Context, string, string, string) (string, bool, error) {
+	return "", true, nil
+}
+
+// Usage returns none.
+func (Nowhere) Usage(context.Context, types.UID) (map[string]runtime.DiskUsage, error) {
+	return nil, nil
+}

@@ -49,15 +49,15 @@ func (c *cgroups) settle(supervised bool) error {
 
 func (c *cgroups) node() cgroup.Group { return c.base.Child(c.name) }
 
-func (c *cgroups) container(id string) cgroup.Group { return c.node().Child(id) }
+func (c *cgroups) container(of *container) cgroup.Group { return c.node().Child(of.id) }
 
 // specPath is a container's cgroupsPath. On v1 the base may differ between hierarchies, so
 // the path is relative to the supervisor's place.
-func (c *cgroups) specPath(id string) string {
+func (c *cgroups) specPath(of *container) string {
 	if c.base.Unified() {
-		return c.container(id)[0].Path
+		return c.container(of)[0].Path
 	}
-	return path.Join(c.name, id)
+	return path.Join(c.name, of.id)
 }
 
 // place puts a new supervisor where specPath needs it.

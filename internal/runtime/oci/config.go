@@ -31,6 +31,7 @@ type Config struct {
 	// Images may be nil for Shutdown.
 	Images  *image.Store
 	Network runtime.Network
+	runtime.Settings
 	// Log may be nil.
 	Log *slog.Logger
 }

@@ -46,7 +46,7 @@ type container struct {
 type containerRecord struct {
 	Name       string        `json:"name"`
 	Attempt    int32         `json:"attempt"`
-	Revision   string        `json:"revision"`
+	Note       string        `json:"note"`
 	Image      string        `json:"image"`
 	ImageID    string        `json:"imageID"`
 	StartedAt  time.Time     `json:"startedAt"`
@@ -65,7 +65,7 @@ func (c *container) path(name string) string { return filepath.Join(c.dir, name)
 // status is called with Runtime.mu held.
 func (c *container) status() runtime.Container {
 	return runtime.Container{
-		ID: idScheme + c.id, Pod: c.sandbox.uid, Name: c.Name, Attempt: c.Attempt, Revision: c.Revision,
+		ID: idScheme + c.id, Pod: c.sandbox.uid, Name: c.Name, Attempt: c.Attempt, Note: c.Note,
 		Image: c.Image, ImageID: c.ImageID, StartedAt: c.StartedAt, Exit: c.exit,
 		Outdated: c.sandbox.running != nil && c.sandbox.running.ID != c.SandboxID,
 	}
@@ -136,7 +136,7 @@ func (r *Runtime) start(c *container, spec runtime.ContainerSpec, running *runni
 
 // prepare makes the container's record, root, specification and cgroups.
 func (r *Runtime) prepare(c *container, spec runtime.ContainerSpec, running *runningRecord) error {
-	content, err := r.config.Images.Content(spec.Image.ID)
+	content, err := r.useImage(c, spec.Image.ID)
 	if err != nil {
 		return err
 	}
@@ -147,7 +147,7 @@ func (r *Runtime) prepare(c *container, spec runtime.ContainerSpec, running *run
 	if err := os.MkdirAll(c.path(bundleDir), 0o700); err != nil {
 		return err
 	}
-	if err := errors.Join(writeRecord(c.path(containerFile), c.containerRecord), r.cgroups.prepare()); err != nil {
+	if err := writeRecord(c.path(containerFile), c.containerRecord); err != nil {
 		return err
 	}
 	if err := mountRoot(c, content.Layers); err != nil {
@@ -157,15 +157,8 @@ func (r *Runtime) prepare(c *container, spec runtime.ContainerSpec, running *run
 	if err != nil {
 		return err
 	}
-	if c.Engine.OwnCgroups {
-		group := r.cgroups.container(c.id).Legacy()
-		if err := group.Create(); err != nil {
-			return err
-		}
-		if err := group.Limit(config.Linux.Resources); err != nil {
-			return fmt.Errorf("limit the container's resources: %w", err)
-		}
-		config.Linux.Resources, config.Linux.CgroupsPath = nil, ""
+	if err := r.limit(c, spec, config); err != nil {
+		return err
 	}
 	return writeRecord(c.path(specFile), config)
 }
@@ -177,7 +170,7 @@ func (r *Runtime) describe(spec runtime.ContainerSpec, content image.Content) (c
 		grace = min(*seconds, 1<<31) // More would overflow a Duration.
 	}
 	return containerRecord{
-		Name: spec.Container.Name, Attempt: spec.Attempt, Revision: spec.Revision,
+		Name: spec.Container.Name, Attempt: spec.Attempt, Note: spec.Note,
 		Image: spec.Image.Name, ImageID: spec.Image.ID, StartedAt: time.Now().UTC(),
 		StopSignal: signal, Grace: time.Duration(grace) * time.Second, Engine: *r.engine,
 	}, err

@@ -158,7 +158,7 @@ func TestPulledImageSetsUserDirectoryAndSignal(t *testing.T) {
 	check(t, err)
 	name := testhost.Registry(t) + "/app:2"
 	testhost.Push(t, name, changed)
-	n.image, err = n.PullImage(t.Context(), name)
+	n.image, err = n.PullImage(t.Context(), name, nil)
 	check(t, err)
 
 	c := n.startReady(newPod(""))
@@ -172,13 +172,11 @@ func TestExec(t *testing.T) {
 		c := n.startReady(newPod(""))
 		var stdout, stderr strings.Builder
 		input := strings.Repeat("0123456789", 100_000)
-		code, err := n.Exec(t.Context(), c.ID, runtime.ExecSpec{
-			Command: strings.Fields("app cat then warn oops then exit 7"), Stdin: strings.NewReader(input), Stdout: &stdout, Stderr: &stderr,
-		})
+		code, err := n.Exec(t.Context(), c.ID, strings.Fields("app cat then warn oops then exit 7"), runtime.Streams{Stdin: strings.NewReader(input), Stdout: &stdout, Stderr: &stderr})
 		if err != nil || code != 7 || stdout.String() != input || stderr.String() != "oops\n" {
 			t.Errorf("code %d, error %v, %d bytes, stderr %q", code, err, stdout.Len(), stderr.String())
 		}
-		_, err = n.Exec(t.Context(), c.ID, runtime.ExecSpec{Command: []string{"no-such-program"}})
+		_, err = n.Exec(t.Context(), c.ID, []string{"no-such-program"}, runtime.Streams{})
 		expect(t, fmt.Sprint(err), "no-such-program")
 
 		ctx, cancel := context.WithCancel(t.Context())
@@ -187,7 +185,7 @@ func TestExec(t *testing.T) {
 		screen, shown := io.Pipe()
 		sizes, result := make(chan runtime.TerminalSize), make(chan error)
 		go func() {
-			_, err := n.Exec(ctx, c.ID, runtime.ExecSpec{Command: strings.Fields("app size then sleep"), Terminal: true, Stdin: keys, Stdout: shown, Resize: sizes})
+			_, err := n.Exec(ctx, c.ID, strings.Fields("app size then sleep"), runtime.Streams{Terminal: true, Stdin: keys, Stdout: shown, Resize: sizes})
 			result <- err
 		}()
 		for range 2 { // Once the second is taken, the first is applied.

@@ -82,7 +82,7 @@ func (r *Runtime) launch(c *container, p supervisor.Process, command ...string) 
 	p.Launcher = []string{c.Engine.Path, "--root", r.engineDir(), "--log", filepath.Join(p.Dir, engineLog), "--log-format", "json"}
 	if c.Engine.OwnCgroups {
 		p.Launcher = append(p.Launcher, "--cgroup-manager", "disabled")
-		p.Enter, p.Leave = r.cgroups.container(c.id).TasksFiles(), r.cgroups.base.TasksFiles()
+		p.Enter, p.Leave = r.cgroups.container(c).TasksFiles(), r.cgroups.base.TasksFiles()
 	}
 	p.Launcher = append(p.Launcher, command...)
 	p.Launcher = append(p.Launcher, "--detach", "--pid-file", filepath.Join(p.Dir, supervisor.PIDFile))

@@ -19,13 +19,13 @@ import (
 )
 
 // Exec runs a command in a container, as its user and with its limits.
-func (r *Runtime) Exec(ctx context.Context, id string, spec runtime.ExecSpec) (int, error) {
+func (r *Runtime) Exec(ctx context.Context, id string, command []string, spec runtime.Streams) (int, error) {
 	c := r.container(id)
 	var config specs.Spec
 	if c == nil || c.hasEnded() || !readRecord(c.path(specFile), &config) {
 		return 0, fmt.Errorf("container %s is not running", id)
 	}
-	if len(spec.Command) == 0 {
+	if len(command) == 0 {
 		return 0, errors.New("no command specified")
 	}
 	process := supervisor.Process{ID: rand.Text(), Attached: true, Terminal: spec.Terminal}
@@ -34,18 +34,18 @@ func (r *Runtime) Exec(ctx context.Context, id string, spec runtime.ExecSpec) (i
 		return 0, err
 	}
 	defer func() { _ = os.RemoveAll(process.Dir) }() // If not now, it goes with the container.
-	config.Process.Args, config.Process.Terminal = spec.Command, spec.Terminal
-	command := []string{"exec", "--process", filepath.Join(process.Dir, "process.json")}
+	config.Process.Args, config.Process.Terminal = command, spec.Terminal
+	args := []string{"exec", "--process", filepath.Join(process.Dir, "process.json")}
 	if spec.Terminal {
 		config.Process.Env = mergeEnv([]string{"TERM=xterm"}, config.Process.Env)
 	}
-	if err := writeRecord(command[2], config.Process); err != nil {
+	if err := writeRecord(args[2], config.Process); err != nil {
 		return 0, err
 	}
-	return runAttached(ctx, r.link.current(), r.launch(c, process, command...), spec)
+	return runAttached(ctx, r.link.current(), r.launch(c, process, args...), spec)
 }
 
-func runAttached(ctx context.Context, client *supervisor.Client, process supervisor.Process, spec runtime.ExecSpec) (int, error) {
+func runAttached(ctx context.Context, client *supervisor.Client, process supervisor.Process, spec runtime.Streams) (int, error) {
 	ours, theirs, err := pipes()
 	if err != nil {
 		return 0, err

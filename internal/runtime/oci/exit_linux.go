@@ -57,7 +57,7 @@ func (r *Runtime) interpret(c *container, exit *supervisor.Exit) runtime.Exit {
 		result.Reason, result.Message = "StartError", startError(c.dir, exit)
 	case exit.Code == 0:
 		result.Reason = "Completed"
-	case r.cgroups.container(c.id).OOMKilled():
+	case r.cgroups.container(c).OOMKilled():
 		result.Reason = "OOMKilled"
 	}
 	return result
@@ -91,7 +91,7 @@ func (r *Runtime) dismantle(c *container) error {
 	if !exists(c.path(bundleDir)) {
 		return nil
 	}
-	if err := r.cgroups.container(c.id).Remove(); err != nil {
+	if err := r.cgroups.container(c).Remove(); err != nil {
 		return err
 	}
 	if err := unmount(c.path(rootDir)); err != nil {
@@ -99,6 +99,9 @@ func (r *Runtime) dismantle(c *container) error {
 	}
 	// With the cgroups gone, this is all that the engine's own `delete` would do.
 	if err := os.RemoveAll(filepath.Join(r.engineDir(), c.id)); err != nil {
+		return err
+	}
+	if err := r.releaseImages(c); err != nil {
 		return err
 	}
 	return os.RemoveAll(c.path(bundleDir))

@@ -200,7 +200,7 @@ func sandboxSpec(pod *corev1.Pod) runtime.SandboxSpec {
 
 func containerSpec(pod *corev1.Pod, image runtime.Image) runtime.ContainerSpec {
 	c := &pod.Spec.Containers[0]
-	return runtime.ContainerSpec{Pod: pod, Container: c, Revision: "r1", Image: image, Command: c.Command, Args: c.Args}
+	return runtime.ContainerSpec{Pod: pod, Container: c, Note: "r1", Image: image, Command: c.Command, Args: c.Args}
 }
 
 func (n *node) start(pod *corev1.Pod, changes ...func(*runtime.ContainerSpec)) runtime.Container {
@@ -268,7 +268,7 @@ func (n *node) logs(c runtime.Container, options runtime.LogOptions) string {
 func (n *node) exec(c runtime.Container, words string) (string, int) {
 	n.t.Helper()
 	var stdout, stderr strings.Builder
-	code, err := n.Exec(n.t.Context(), c.ID, runtime.ExecSpec{Command: strings.Fields("app " + words), Stdout: &stdout, Stderr: &stderr})
+	code, err := n.Exec(n.t.Context(), c.ID, strings.Fields("app "+words), runtime.Streams{Stdout: &stdout, Stderr: &stderr})
 	check(n.t, err)
 	return stdout.String() + stderr.String(), code
 }

@@ -1,9 +1,15 @@
 package oci
 
 import (
+	"context"
+	"errors"
 	"os"
 	"strconv"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/proa-project/proa/internal/runtime"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
@@ -57,4 +63,45 @@ func oomScore(pod *corev1.Pod, container *corev1.Container) *int {
 		score = max(score, own)
 	}
 	return &score
+}
+
+// limit puts a container's cgroup and resources in its specification, beside the device rules.
+func (r *Runtime) limit(c *container, spec runtime.ContainerSpec, config *specs.Spec) error {
+	if err := r.cgroups.prepare(); err != nil {
+		return err
+	}
+	limits := resources(spec.Container.Resources, r.cgroups.node())
+	limits.Devices = config.Linux.Resources.Devices
+	config.Process.OOMScoreAdj = oomScore(spec.Pod, spec.Container)
+	config.Linux.Resources, config.Linux.CgroupsPath = limits, r.cgroups.specPath(c)
+	if !c.Engine.OwnCgroups {
+		return nil
+	}
+	group := r.cgroups.container(c).Legacy()
+	if err := group.Create(); err != nil {
+		return err
+	}
+	config.Linux.Resources, config.Linux.CgroupsPath = nil, ""
+	return group.Limit(limits)
+}
+
+// limitPod makes the cgroup of a Pod, and unlimitPod removes it if it is there.
+func (r *Runtime) limitPod(*sandbox, *corev1.Pod) error { return nil }
+
+func (r *Runtime) unlimitPod(*sandbox) error { return nil }
+
+// Resize implements runtime.Runtime.
+func (r *Runtime) Resize(context.Context, *corev1.Pod) error { return errors.ErrUnsupported }
+
+// Pin implements runtime.Runtime.
+func (r *Runtime) Pin(context.Context, string, string) error { return errors.ErrUnsupported }
+
+// NodeUsage implements runtime.Meter.
+func (r *Runtime) NodeUsage(context.Context) (runtime.NodeUsage, error) {
+	return runtime.NodeUsage{}, nil
+}
+
+// PodUsage implements runtime.Meter.
+func (r *Runtime) PodUsage(context.Context, types.UID, bool) (runtime.PodUsage, error) {
+	return runtime.PodUsage{}, nil
 }

@@ -126,16 +126,6 @@ func (r *Runtime) isClosed() bool {
 // Version names the program that runs containers, as in "crun://1.27".
 func (r *Runtime) Version() string { return filepath.Base(r.engine.Path) + "://" + r.engine.version() }
 
-// FindImage looks a name up in the image store.
-func (r *Runtime) FindImage(ctx context.Context, name string) (runtime.Image, bool, error) {
-	return r.config.Images.FindImage(ctx, name)
-}
-
-// PullImage fetches an image into the store.
-func (r *Runtime) PullImage(ctx context.Context, name string) (runtime.Image, error) {
-	return r.config.Images.PullImage(ctx, name)
-}
-
 // KeepSocket returns the socket held under name, which it first gets from open if there is
 // none. The socket stays open while Proa is away, until Shutdown. The caller closes the
 // file it is given.
@@ -146,3 +136,11 @@ func (r *Runtime) KeepSocket(name string, open func() (*os.File, error)) (*os.Fi
 func (r *Runtime) podsDir() string { return filepath.Join(r.config.Dir, "pods") }
 
 func (r *Runtime) engineDir() string { return filepath.Join(r.config.Dir, "engine") }
+
+// Features implements runtime.Runtime.
+func (r *Runtime) Features() runtime.Features { return runtime.Features{} }
+
+// Attach implements runtime.Runtime.
+func (r *Runtime) Attach(context.Context, string, runtime.Streams) error {
+	return errors.ErrUnsupported
+}

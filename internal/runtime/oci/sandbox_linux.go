@@ -13,6 +13,8 @@ import (
 	"slices"
 	"sync/atomic"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -43,8 +45,9 @@ type sandbox struct {
 }
 
 type sandboxRecord struct {
-	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
+	Namespace string             `json:"namespace"`
+	Name      string             `json:"name"`
+	QOS       corev1.PodQOSClass `json:"qos"`
 }
 
 type runningRecord struct {
@@ -118,7 +121,7 @@ func (r *Runtime) createSandbox(spec runtime.SandboxSpec) (*sandbox, error) {
 	}
 	s := &sandbox{
 		uid: spec.Pod.UID, dir: filepath.Join(r.podsDir(), uid),
-		sandboxRecord: sandboxRecord{Namespace: spec.Pod.Namespace, Name: spec.Pod.Name},
+		sandboxRecord: sandboxRecord{Namespace: spec.Pod.Namespace, Name: spec.Pod.Name, QOS: spec.Pod.Status.QOSClass},
 	}
 	if err := os.MkdirAll(s.path(containersDir), 0o700); err != nil {
 		return nil, err
@@ -135,6 +138,9 @@ func (r *Runtime) createSandbox(spec runtime.SandboxSpec) (*sandbox, error) {
 func (r *Runtime) furnish(ctx context.Context, s *sandbox, spec runtime.SandboxSpec) (running *runningRecord, err error) {
 	running = &runningRecord{ID: rand.Text(), HostNetwork: spec.Pod.Spec.HostNetwork, Hostname: spec.Hostname}
 	if err := os.Mkdir(s.path(sharedDir), 0o700); err != nil {
+		return nil, err
+	}
+	if err := r.limitPod(s, spec.Pod); err != nil {
 		return nil, err
 	}
 	if err := mount("shm", s.path(sharedDir), "tmpfs", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "mode=700,size=64m"); err != nil {
@@ -202,6 +208,9 @@ func (r *Runtime) stopSandbox(ctx context.Context, s *sandbox) error {
 		return err
 	}
 	if err := unmount(s.path(sharedDir)); err != nil {
+		return err
+	}
+	if err := r.unlimitPod(s); err != nil {
 		return err
 	}
 	return os.RemoveAll(s.path(sharedDir))

@@ -42,14 +42,12 @@ func (r *Runtime) specification(c *container, spec runtime.ContainerSpec, image 
 		Root:    &specs.Root{Path: c.path(rootDir), Readonly: isTrue(security.ReadOnlyRootFilesystem)},
 		Process: &specs.Process{
 			Args: args, Env: mergeEnv(defaults, image.Env, spec.Env), User: user, Terminal: spec.Container.TTY,
-			Cwd:         path.Join("/", cmp.Or(spec.Container.WorkingDir, image.WorkingDir)),
-			OOMScoreAdj: oomScore(spec.Pod, spec.Container),
+			Cwd: path.Join("/", cmp.Or(spec.Container.WorkingDir, image.WorkingDir)),
 		},
 		Mounts: mounts(c.sandbox, spec, isTrue(security.Privileged), isTrue(security.ReadOnlyRootFilesystem)),
 		Linux: &specs.Linux{
-			Namespaces:  namespaces(c.sandbox, spec),
-			CgroupsPath: r.cgroups.specPath(c.id),
-			Resources:   resources(spec.Container.Resources, r.cgroups.node()),
+			Namespaces: namespaces(c.sandbox, spec),
+			Resources:  &specs.LinuxResources{},
 		},
 	}
 	return config, confine(config, security)

@@ -51,12 +51,6 @@ func (r *Runtime) Probe(_ context.Context, target runtime.ProbeTarget) runtime.P
 	return result
 }
 
-// Usage implements runtime.Meter.
-func (r *Runtime) Usage(id string) (usage runtime.Usage, running bool) {
-	_ = r.with(id, func(measured *run) { usage, running = measured.script.usage, measured.Exit == nil }) // never fails
-	return usage, running
-}
-
 // Exit ends a Pod's container, or each if name is empty, and reports whether any was running.
 func (r *Runtime) Exit(pod types.UID, name string, code int32) (ended bool) {
 	r.mu.Lock()
@@ -84,4 +78,9 @@ func (r *Runtime) PowerOff() {
 	for pod := range r.sandboxes {
 		r.stopSandbox(pod)
 	}
+}
+
+// Hook implements runtime.Prober.
+func (*Runtime) Hook(context.Context, runtime.ProbeTarget, *corev1.LifecycleHandler) error {
+	return nil
 }

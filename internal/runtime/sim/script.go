@@ -129,7 +129,7 @@ func (s *script) set(setting, value string) error {
 		if setting == "cpu" {
 			s.usage.Millicores = amount.MilliValue()
 		} else {
-			s.usage.MemoryBytes = amount.Value()
+			s.usage.WorkingSet = amount.Value()
 		}
 		return nil
 	}

@@ -16,6 +16,8 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-project/proa/internal/loop"
@@ -162,11 +164,11 @@ func (r *Runtime) StartContainer(_ context.Context, spec runtime.ContainerSpec) 
 	defer r.mu.Unlock()
 	started := &run{script: script, Container: runtime.Container{
 		ID:  fmt.Sprintf("sim://%s-%s-%d", spec.Pod.UID, spec.Container.Name, spec.Attempt),
-		Pod: spec.Pod.UID, Name: spec.Container.Name, Attempt: spec.Attempt, Revision: spec.Revision,
+		Pod: spec.Pod.UID, Name: spec.Container.Name, Attempt: spec.Attempt, Note: spec.Note,
 		Image: spec.Image.Name, ImageID: spec.Image.ID, StartedAt: r.clock.Now(),
 	}}
 	r.runs[started.ID] = started
-	if limit := spec.Container.Resources.Limits.Memory().Value(); limit > 0 && script.usage.MemoryBytes > limit {
+	if limit := spec.Container.Resources.Limits.Memory().Value(); limit > 0 && script.usage.WorkingSet > limit {
 		started.outOfMemory = true
 		r.endAfter(started, 0, killedCode)
 	}
@@ -239,7 +241,7 @@ func (*Runtime) FindImage(_ context.Context, name string) (runtime.Image, bool, 
 }
 
 // PullImage implements runtime.Images.
-func (r *Runtime) PullImage(ctx context.Context, name string) (runtime.Image, error) {
+func (r *Runtime) PullImage(ctx context.Context, name string, _ *runtime.Credential) (runtime.Image, error) {
 	image, found, err := r.FindImage(ctx, name)
 	if !found {
 		err = fmt.Errorf("failed to resolve reference %q: no such host", name)
@@ -251,7 +253,28 @@ func (r *Runtime) PullImage(ctx context.Context, name string) (runtime.Image, er
 func (*Runtime) Logs(context.Context, string, runtime.LogOptions, io.Writer) error { return nil }
 
 // Exec implements runtime.Runtime.
-func (*Runtime) Exec(context.Context, string, runtime.ExecSpec) (int, error) { return 0, errNoProcess }
+func (*Runtime) Exec(context.Context, string, []string, runtime.Streams) (int, error) {
+	return 0, errNoProcess
+}
 
 // Dial implements runtime.Runtime.
 func (*Runtime) Dial(context.Context, types.UID, int32) (net.Conn, error) { return nil, errNoProcess }
+
+// Attach implements runtime.Runtime.
+func (*Runtime) Attach(context.Context, string, runtime.Streams) error { return errNoProcess }
+
+// ListImages implements runtime.Images.
+func (*Runtime) ListImages(context.Context) ([]runtime.StoredImage, error) { return nil, nil }
+
+// RemoveImage implements runtime.Images.
+func (*Runtime) RemoveImage(context.Context, string) error { return nil }
+
+// Pin implements runtime.Runtime.
+func (*Runtime) Pin(context.Context, string, string) error { return nil }
+
+var features = runtime.Features{AppArmor: true, StrictGroups: true, Handlers: []corev1.NodeRuntimeHandler{
+	{Features: &corev1.NodeRuntimeHandlerFeatures{RecursiveReadOnlyMounts: new(true), UserNamespaces: new(true)}},
+}}
+
+// Features implements runtime.Runtime. A simulated node takes any handler, and can do everything.
+func (*Runtime) Features() runtime.Features { return features }
