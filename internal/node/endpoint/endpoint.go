@@ -46,7 +46,7 @@ type Handler struct {
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	parts := append(strings.Split(strings.TrimPrefix(r.URL.Path, "/"), "/"), "", "", "")
 	if serve := nodeActions[parts[0]]; serve != nil {
-		serve(h, w, client.List[*corev1.Pod](h.Cluster, client.Scope{Node: h.Node}.Query()))
+		serve(h, w, r, client.List[*corev1.Pod](h.Cluster, client.Scope{Node: h.Node}.Query()))
 		return
 	}
 	pods := client.List[*corev1.Pod](h.Cluster, client.Scope{Node: h.Node, Namespace: parts[1], Name: parts[2]}.Query())
@@ -59,8 +59,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-var nodeActions = map[string]func(*Handler, http.ResponseWriter, []*corev1.Pod){
-	"healthz": (*Handler).health, "pods": (*Handler).listPods, "stats": (*Handler).stats,
+var nodeActions = map[string]func(*Handler, http.ResponseWriter, *http.Request, []*corev1.Pod){
+	"healthz": (*Handler).health, "pods": (*Handler).listPods, "stats": (*Handler).stats, "metrics": (*Handler).metrics,
 }
 
 var podActions = map[string]func(h *Handler, w http.ResponseWriter, r *http.Request, pod *corev1.Pod, container string) error{
@@ -76,11 +76,11 @@ func Actions() []string {
 	return slices.AppendSeq(slices.Collect(maps.Keys(nodeActions)), maps.Keys(podActions))
 }
 
-func (*Handler) health(w http.ResponseWriter, _ []*corev1.Pod) {
+func (*Handler) health(w http.ResponseWriter, _ *http.Request, _ []*corev1.Pod) {
 	_, _ = w.Write([]byte("ok")) // a client that has gone cannot be told
 }
 
-func (*Handler) listPods(w http.ResponseWriter, pods []*corev1.Pod) {
+func (*Handler) listPods(w http.ResponseWriter, _ *http.Request, pods []*corev1.Pod) {
 	list := &wire.List{Kind: corev1.SchemeGroupVersion.WithKind("PodList")}
 	for _, pod := range pods {
 		list.Items = append(list.Items, pod)

@@ -6,4 +6,4 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-func (h *Handler) stats(http.ResponseWriter, []*corev1.Pod) {}
+func (h *Handler) stats(http.ResponseWriter, *http.Request, []*corev1.Pod) {}

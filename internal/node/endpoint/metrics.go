@@ -1,0 +1,9 @@
+package endpoint
+
+import (
+	"net/http"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+func (h *Handler) metrics(http.ResponseWriter, *http.Request, []*corev1.Pod) {}
