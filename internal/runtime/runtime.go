@@ -3,6 +3,7 @@
 package runtime
 
 import (
+	"errors"
 	"context"
 	"io"
 	"net"
@@ -12,6 +13,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
+
+// ErrNoSandbox is why a container cannot start once its sandbox has died. The agent then makes that anew.
+var ErrNoSandbox = errors.New("the Pod's sandbox is not running")
 
 // Runtime runs one node's Pods. Its methods may be called from any goroutine, though
 // calls that change one Pod come one at a time. Stopping or removing what is already gone
@@ -72,15 +76,6 @@ type Features struct {
 	AppArmor bool
 	// StrictGroups is support for supplementalGroupsPolicy.
 	StrictGroups bool
-}
-
-// PodID returns the UID under which a runtime knows a Pod of the API. For a mirror Pod that
-// is the UID of its static Pod.
-func PodID(pod *corev1.Pod) types.UID {
-	if static, mirrors := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirrors {
-		return types.UID(static)
-	}
-	return pod.UID
 }
 
 // SandboxSpec describes what a Pod's containers share.
