@@ -58,7 +58,7 @@ func enterCgroup(name string) error {
 	return nil
 }
 
-// mountFiles gives the host its own /run, name files and view of network devices.
+// mountFiles gives the host its own /run, /var/log, name files and view of network devices.
 func mountFiles() error {
 	const scratch = "/run/testhost"
 	// Where /etc/resolv.conf is a link into /run, the new /run must hold its target.
@@ -73,6 +73,7 @@ func mountFiles() error {
 		}
 	}
 	return cmp.Or(
+		mount("tmpfs", "/var/log", "tmpfs", 0, "mode=755"),
 		os.MkdirAll(scratch+"/sys", 0o755),
 		os.WriteFile(scratch+"/hosts", []byte("127.0.0.1 localhost\n::1 localhost\n"+Address+" "+hostname+"\n"), 0o644),
 		os.WriteFile(scratch+"/resolv.conf", []byte("nameserver "+Address+"\n"), 0o644),

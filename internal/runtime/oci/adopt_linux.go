@@ -78,11 +78,9 @@ func (r *Runtime) load(running map[string]<-chan *supervisor.Exit) error {
 }
 
 func (r *Runtime) loadContainer(c *container, exited <-chan *supervisor.Exit) error {
-	// The supervisor's first act is to make the log. Without one the container never ran, and
-	// must not count as an attempt that failed.
-	_, log := supervisor.LogFiles(c.dir)
-	neverRan := exited == nil && !exists(log) && !exists(c.path(resultFile)) && supervisor.RecordedExit(c.dir) == nil
-	if neverRan || !readRecord(c.path(containerFile), &c.containerRecord) {
+	recorded := readRecord(c.path(containerFile), &c.containerRecord)
+	// One that never ran must not count as an attempt that failed.
+	if neverRan := exited == nil && !supervisor.Began(c.dir) && !exists(c.path(resultFile)); neverRan || !recorded {
 		return r.discard(c)
 	}
 	if readRecord(c.path(resultFile), &c.exit) {

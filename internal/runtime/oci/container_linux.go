@@ -18,6 +18,7 @@ import (
 
 	"github.com/proa-project/proa/internal/runtime"
 	"github.com/proa-project/proa/internal/runtime/image"
+	"github.com/proa-project/proa/internal/runtime/logs"
 	"github.com/proa-project/proa/internal/runtime/supervisor"
 )
 
@@ -29,6 +30,7 @@ const (
 	resultFile    = "result.json"
 	bundleDir     = "bundle"
 	specFile      = bundleDir + "/config.json"
+	messageFile   = bundleDir + "/termination-log"
 	rootDir       = bundleDir + "/rootfs"
 )
 
@@ -54,6 +56,11 @@ type containerRecord struct {
 	Grace      time.Duration `json:"grace"`
 	Engine     engine        `json:"engine"`
 	SandboxID  string        `json:"sandboxID"`
+
+	User          *corev1.LinuxContainerUser      `json:"user,omitempty"`
+	MessagePolicy corev1.TerminationMessagePolicy `json:"messagePolicy,omitempty"`
+	Terminal      bool                            `json:"terminal,omitempty"`
+	StdinOnce     bool                            `json:"stdinOnce,omitempty"`
 }
 
 func newContainer(s *sandbox, id string) *container {
@@ -66,7 +73,7 @@ func (c *container) path(name string) string { return filepath.Join(c.dir, name)
 func (c *container) status() runtime.Container {
 	return runtime.Container{
 		ID: idScheme + c.id, Pod: c.sandbox.uid, Name: c.Name, Attempt: c.Attempt, Note: c.Note,
-		Image: c.Image, ImageID: c.ImageID, StartedAt: c.StartedAt, Exit: c.exit,
+		Image: c.Image, ImageID: c.ImageID, StartedAt: c.StartedAt, User: c.User, Exit: c.exit,
 		Outdated: c.sandbox.running != nil && c.sandbox.running.ID != c.SandboxID,
 	}
 }
@@ -130,7 +137,10 @@ func (r *Runtime) start(c *container, spec runtime.ContainerSpec, running *runni
 	if err != nil {
 		return supervisor.Started{}, err
 	}
-	process := supervisor.Process{ID: c.id, Dir: c.dir, Terminal: spec.Container.TTY, OpenStdin: spec.Container.Stdin}
+	process := supervisor.Process{
+		ID: c.id, Dir: c.dir, Terminal: spec.Container.TTY, OpenStdin: spec.Container.Stdin,
+		Log: supervisor.Log{Path: c.logPath(), MaxBytes: r.config.LogMaxBytes, MaxFiles: r.config.LogMaxFiles},
+	}
 	return client.Start(r.launch(c, process, "run", "--bundle", c.path(bundleDir)))
 }
 
@@ -147,14 +157,19 @@ func (r *Runtime) prepare(c *container, spec runtime.ContainerSpec, running *run
 	if err := os.MkdirAll(c.path(bundleDir), 0o700); err != nil {
 		return err
 	}
-	if err := writeRecord(c.path(containerFile), c.containerRecord); err != nil {
-		return err
-	}
 	if err := mountRoot(c, content.Layers); err != nil {
 		return err
 	}
 	config, err := r.specification(c, spec, content.Config, running.Hostname)
 	if err != nil {
+		return err
+	}
+	// Until there is a record, a later Runtime discards the container, for which it needs none.
+	c.User = reportedUser(config.Process.User)
+	if err := writeRecord(c.path(containerFile), c.containerRecord); err != nil {
+		return err
+	}
+	if err := errors.Join(r.prepareLog(c), logs.CreateMessageFile(c.path(messageFile))); err != nil {
 		return err
 	}
 	if err := r.limit(c, spec, config); err != nil {
@@ -164,7 +179,11 @@ func (r *Runtime) prepare(c *container, spec runtime.ContainerSpec, running *run
 }
 
 func (r *Runtime) describe(spec runtime.ContainerSpec, content image.Content) (containerRecord, error) {
-	signal, err := parseSignal(content.Config.StopSignal)
+	stopSignal := content.Config.StopSignal
+	if hooks := spec.Container.Lifecycle; hooks != nil && hooks.StopSignal != nil {
+		stopSignal = string(*hooks.StopSignal)
+	}
+	signal, err := parseSignal(stopSignal)
 	grace := int64(corev1.DefaultTerminationGracePeriodSeconds)
 	if seconds := spec.Pod.Spec.TerminationGracePeriodSeconds; seconds != nil {
 		grace = min(*seconds, 1<<31) // More would overflow a Duration.
@@ -173,6 +192,7 @@ func (r *Runtime) describe(spec runtime.ContainerSpec, content image.Content) (c
 		Name: spec.Container.Name, Attempt: spec.Attempt, Note: spec.Note,
 		Image: spec.Image.Name, ImageID: spec.Image.ID, StartedAt: time.Now().UTC(),
 		StopSignal: signal, Grace: time.Duration(grace) * time.Second, Engine: *r.engine,
+		MessagePolicy: spec.Container.TerminationMessagePolicy, Terminal: spec.Container.TTY, StdinOnce: spec.Container.StdinOnce,
 	}, err
 }
 

@@ -56,7 +56,7 @@ func runAttached(ctx context.Context, client *supervisor.Client, process supervi
 	if err != nil {
 		return 0, err
 	}
-	defer closeAll(started.Terminal)
+	defer closeAll(started.Input)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
@@ -64,17 +64,18 @@ func runAttached(ctx context.Context, client *supervisor.Client, process supervi
 	switch {
 	case !started.Running:
 	case spec.Terminal:
-		go resize(ctx, started.Terminal, spec.Resize)
+		go resize(ctx, started.Input, spec.Resize)
 		if spec.Stdin != nil {
-			go func() { _, _ = io.Copy(started.Terminal, spec.Stdin) }() // The command may end first.
+			go func() { _, _ = io.Copy(started.Input, spec.Stdin) }() // The command may end first.
 		}
-		output.copy(spec.Stdout, started.Terminal)
+		output.copy(spec.Stdout, started.Input)
 	default:
 		go func() {
+			defer closeAll(ours[0])
 			if spec.Stdin != nil {
-				_, _ = io.Copy(ours[0], spec.Stdin) // The command may end first.
+				_, _ = io.Copy(ours[0], spec.Stdin)    // The command may close its input first.
+				_, _ = io.Copy(io.Discard, spec.Stdin) // Unread, it would hold up the client's connection.
 			}
-			closeAll(ours[0])
 		}()
 		output.copy(spec.Stdout, ours[1])
 		output.copy(spec.Stderr, ours[2])
@@ -82,7 +83,7 @@ func runAttached(ctx context.Context, client *supervisor.Client, process supervi
 
 	stop := context.AfterFunc(ctx, func() {
 		_ = client.Signal(process.ID, unix.SIGKILL) // Without a supervisor it is killed anyway.
-		closeAll(ours[1], ours[2], started.Terminal)
+		closeAll(ours[1], ours[2], started.Input)
 	})
 	defer stop()
 	exit := <-started.Exited

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/proa-project/proa/internal/runtime"
+	"github.com/proa-project/proa/internal/runtime/logs"
 	"github.com/proa-project/proa/internal/runtime/supervisor"
 )
 
@@ -30,6 +31,9 @@ func (r *Runtime) conclude(c *container, exit *supervisor.Exit) (report func()) 
 		exit = supervisor.RecordedExit(c.dir)
 	}
 	result := r.interpret(c, exit)
+	if result.Message == "" && c.Name != "" {
+		result.Message = logs.TerminationMessage(c.path(messageFile), c.logPath(), c.MessagePolicy, result.Code)
+	}
 	if exit == nil {
 		r.clearUp(c) // It may still be running, unwatched.
 	}
@@ -109,6 +113,9 @@ func (r *Runtime) dismantle(c *container) error {
 
 func (r *Runtime) discard(c *container) error {
 	if err := r.dismantle(c); err != nil {
+		return err
+	}
+	if err := c.removeLog(); err != nil {
 		return err
 	}
 	return os.RemoveAll(c.dir)

@@ -1,21 +1,30 @@
 package oci
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"math"
 	"os"
-
-	"golang.org/x/sys/unix"
+	"path/filepath"
+	"slices"
 
 	"github.com/proa-project/proa/internal/runtime"
-	"github.com/proa-project/proa/internal/runtime/supervisor"
+	"github.com/proa-project/proa/internal/runtime/logs"
 )
+
+const (
+	// madeDirsFile lists the directories of the host that were made to hold logs, outermost first.
+	madeDirsFile = "made.json"
+	// stowedLogsDir, in a sandbox's directory, has its logs between Shutdown and New.
+	stowedLogsDir = "logs"
+)
+
+func (s *sandbox) logs() logs.Pod {
+	return logs.Pod{Root: s.LogDir, Namespace: s.Namespace, Name: s.Name, UID: s.uid}
+}
+
+func (c *container) logPath() string { return c.sandbox.logs().Path(c.Name, c.Attempt) }
 
 // Logs writes a container's output.
 func (r *Runtime) Logs(ctx context.Context, id string, options runtime.LogOptions, out io.Writer) error {
@@ -23,169 +32,104 @@ func (r *Runtime) Logs(ctx context.Context, id string, options runtime.LogOption
 	if c == nil {
 		return fmt.Errorf("container %s not found", id)
 	}
-	err := r.copyLog(ctx, c, options, newLogPrinter(out, options))
-	if errors.Is(err, errLimitReached) {
-		return nil
+	if options.Follow {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		go func() {
+			select {
+			case <-r.closed:
+				cancel(errClosed)
+			case <-ctx.Done():
+			}
+		}()
 	}
-	return err
+	return logs.Copy(ctx, c.logPath(), options, c.ended, out)
 }
 
-func (r *Runtime) copyLog(ctx context.Context, c *container, options runtime.LogOptions, printer *logPrinter) (err error) {
-	follow := options.Follow && !c.hasEnded()
-	var changed <-chan struct{}
-	if follow {
-		var watcher *os.File
-		if watcher, changed, err = watchDir(c.dir); err != nil {
-			return err
-		}
-		defer closeAll(watcher)
+// prepareLog makes the directory of a container's log, and the link to it.
+func (r *Runtime) prepareLog(c *container) error {
+	place := c.sandbox.logs()
+	if err := r.noteMissingDirs(place.Root, logs.LinkDir(place.Root)); err != nil {
+		return err
 	}
-	log, err := openLog(c.dir)
+	if err := place.Prepare(c.Name); err != nil {
+		return err
+	}
+	return place.Link(c.Name, c.Attempt, c.id)
+}
+
+// removeLog needs the container's record, which is written before any log.
+func (c *container) removeLog() error {
+	if c.Name == "" || c.sandbox.LogDir == "" {
+		return nil
+	}
+	return c.sandbox.logs().Remove(c.Name, c.Attempt, c.id)
+}
+
+// removeLogs deletes all of a Pod's.
+func (r *Runtime) removeLogs(s *sandbox) (err error) {
+	if s.LogDir == "" { // Its record is lost.
+		return nil
+	}
+	for _, c := range r.containersOf(s) {
+		err = errors.Join(err, s.logs().Unlink(c.Name, c.id))
+	}
+	return errors.Join(err, os.RemoveAll(s.logs().Dir()))
+}
+
+// noteMissingDirs records those of dirs, and of their parents, that are about to be made.
+func (r *Runtime) noteMissingDirs(dirs ...string) error {
+	var missing []string
+	for _, dir := range dirs {
+		for ; !exists(dir); dir = filepath.Dir(dir) {
+			missing = append(missing, dir)
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var made []string
+	file := filepath.Join(r.config.Dir, madeDirsFile)
+	readRecord(file, &made)
+	return writeRecord(file, slices.Compact(slices.Sorted(slices.Values(append(made, missing...)))))
+}
+
+// stowLogs takes all logs into the runtime's own directory, to leave the host as it was found.
+func (r *Runtime) stowLogs() (err error) {
+	for _, s := range r.allSandboxes() {
+		if s.LogDir == "" {
+			continue
+		}
+		if moveErr := logs.Move(s.logs().Dir(), s.path(stowedLogsDir)); moveErr != nil {
+			err = errors.Join(err, fmt.Errorf("put away the logs of Pod %s: %w", s.Name, moveErr))
+		} else {
+			err = errors.Join(err, r.removeLogs(s))
+		}
+	}
 	if err != nil {
 		return err
 	}
-	defer func() { closeAll(log.files...) }()
-	if options.TailLines != nil {
-		if err := log.seekTail(*options.TailLines); err != nil {
+	var made []string
+	file := filepath.Join(r.config.Dir, madeDirsFile)
+	readRecord(file, &made)
+	for _, dir := range slices.Backward(made) {
+		_ = os.Remove(dir) // It stays if someone else has put logs there.
+	}
+	return os.RemoveAll(file)
+}
+
+// restoreLogs undoes stowLogs for one Pod.
+func (r *Runtime) restoreLogs(s *sandbox) error {
+	if s.LogDir == "" || !exists(s.path(stowedLogsDir)) {
+		return nil
+	}
+	for _, c := range r.containersOf(s) {
+		if err := r.prepareLog(c); err != nil {
 			return err
 		}
 	}
-	lines := bufio.NewReader(log)
-	for {
-		if err := printer.print(lines); err != nil || !follow {
-			return err
-		}
-		select {
-		case <-changed:
-		case <-c.ended:
-			follow = false
-		case <-r.closed:
-			return errClosed
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-// watchDir signals when a file in dir is made or written to, until the watcher is closed.
-func watchDir(dir string) (watcher *os.File, changed <-chan struct{}, err error) {
-	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
-	if err != nil {
-		return nil, nil, fmt.Errorf("follow the log (is fs.inotify.max_user_instances too low?): %w", err)
-	}
-	watcher = os.NewFile(uintptr(fd), "inotify")
-	if _, err := unix.InotifyAddWatch(fd, dir, unix.IN_CREATE|unix.IN_MODIFY); err != nil {
-		return nil, nil, errors.Join(fmt.Errorf("follow the log: %w", err), watcher.Close())
-	}
-	signal := make(chan struct{}, 1)
-	go func() {
-		for events := make([]byte, 4096); ; {
-			if _, err := watcher.Read(events); err != nil {
-				return
-			}
-			select {
-			case signal <- struct{}{}:
-			default:
-			}
-		}
-	}()
-	return watcher, signal, nil
-}
-
-// logReader reads a log's files as one, and goes on to the next when the log is rotated.
-type logReader struct {
-	dir   string
-	files []*os.File // What is left to read, oldest first.
-}
-
-func openLog(dir string) (*logReader, error) {
-	log := &logReader{dir: dir}
-	return log, log.refresh()
-}
-
-// refresh adds the files that are newer than those it has.
-func (l *logReader) refresh() error {
-	previous, current := supervisor.LogFiles(l.dir)
-	var newer []*os.File
-	// Newest first, so that a rotation in between shows one file twice and hides none.
-	for _, path := range []string{current, previous} {
-		file, err := os.Open(path)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
-		if err != nil {
-			closeAll(newer...)
-			return err
-		}
-		if isLast(l.files, file) || isLast(newer, file) {
-			closeAll(file)
-			break
-		}
-		newer = append([]*os.File{file}, newer...)
-	}
-	l.files = append(l.files, newer...)
-	return nil
-}
-
-func isLast(files []*os.File, file *os.File) bool {
-	if len(files) == 0 {
-		return false
-	}
-	a, errA := files[len(files)-1].Stat()
-	b, errB := file.Stat()
-	return errA == nil && errB == nil && os.SameFile(a, b)
-}
-
-func (l *logReader) Read(p []byte) (int, error) {
-	for {
-		if len(l.files) > 0 {
-			if n, err := l.files[0].Read(p); !errors.Is(err, io.EOF) {
-				return n, err
-			}
-		}
-		if len(l.files) > 1 {
-			closeAll(l.files[0])
-			l.files = l.files[1:]
-			continue
-		}
-		// The file is read once more before it is dropped: it may have grown and been rotated.
-		had := len(l.files)
-		if err := l.refresh(); err != nil {
-			return 0, err
-		}
-		if len(l.files) == had {
-			return 0, io.EOF
-		}
-	}
-}
-
-// seekTail skips all but the last lines.
-func (l *logReader) seekTail(lines int64) error {
-	// The wanted lines begin after the newline that is one more than that from the end.
-	newlines := min(max(lines, 0), math.MaxInt64-1) + 1
-	block := make([]byte, 32<<10)
-	for i := len(l.files) - 1; i >= 0; i-- {
-		end, err := l.files[i].Seek(0, io.SeekEnd)
-		for err == nil && end > 0 && newlines > 0 {
-			start := max(end-int64(len(block)), 0)
-			text := block[:end-start]
-			_, err = l.files[i].ReadAt(text, start)
-			for end = start; newlines > 0; {
-				at := bytes.LastIndexByte(text, '\n')
-				if at < 0 {
-					break
-				}
-				if text, newlines = text[:at], newlines-1; newlines == 0 {
-					end = start + int64(at) + 1
-				}
-			}
-		}
-		if err == nil {
-			_, err = l.files[i].Seek(end, io.SeekStart)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return logs.Move(s.path(stowedLogsDir), s.logs().Dir())
 }

@@ -2,7 +2,6 @@ package oci
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -64,6 +63,9 @@ func open(config Config) (r *Runtime, err error) {
 		return nil, err
 	}
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
+	if config.LogDir, err = filepath.Abs(cmp.Or(config.LogDir, filepath.Join(config.Dir, "log", "pods"))); err != nil {
+		return nil, err
+	}
 	r = &Runtime{
 		config: config, closed: make(chan struct{}),
 		sandboxes: map[types.UID]*sandbox{}, containers: map[string]*container{},
@@ -96,7 +98,15 @@ func (r *Runtime) takeOver() error {
 	if err := r.cgroups.settle(err == nil); err != nil {
 		return err
 	}
-	return r.load(running)
+	if err := r.load(running); err != nil {
+		return err
+	}
+	for _, s := range r.allSandboxes() {
+		if err := r.restoreLogs(s); err != nil {
+			r.config.Log.Error("Could not put back the logs of a Pod", "pod", s.uid, "err", err)
+		}
+	}
+	return nil
 }
 
 // Close releases the directory and leaves the Pods running.
@@ -139,8 +149,3 @@ func (r *Runtime) engineDir() string { return filepath.Join(r.config.Dir, "engin
 
 // Features implements runtime.Runtime.
 func (r *Runtime) Features() runtime.Features { return runtime.Features{} }
-
-// Attach implements runtime.Runtime.
-func (r *Runtime) Attach(context.Context, string, runtime.Streams) error {
-	return errors.ErrUnsupported
-}

@@ -48,6 +48,8 @@ type sandboxRecord struct {
 	Namespace string             `json:"namespace"`
 	Name      string             `json:"name"`
 	QOS       corev1.PodQOSClass `json:"qos"`
+	// LogDir is the setting under which the Pod began.
+	LogDir string `json:"logDir"`
 }
 
 type runningRecord struct {
@@ -87,6 +89,12 @@ func (r *Runtime) sandbox(pod types.UID) (*sandbox, *runningRecord) {
 	return nil, nil
 }
 
+func (r *Runtime) containersOf(s *sandbox) []*container {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(s.containers)
+}
+
 // StartSandbox makes a Pod's namespaces and shared files, unless they are there already.
 func (r *Runtime) StartSandbox(ctx context.Context, spec runtime.SandboxSpec) (runtime.Sandbox, error) {
 	// A new supervisor starts up meanwhile.
@@ -121,7 +129,7 @@ func (r *Runtime) createSandbox(spec runtime.SandboxSpec) (*sandbox, error) {
 	}
 	s := &sandbox{
 		uid: spec.Pod.UID, dir: filepath.Join(r.podsDir(), uid),
-		sandboxRecord: sandboxRecord{Namespace: spec.Pod.Namespace, Name: spec.Pod.Name, QOS: spec.Pod.Status.QOSClass},
+		sandboxRecord: sandboxRecord{Namespace: spec.Pod.Namespace, Name: spec.Pod.Name, QOS: spec.Pod.Status.QOSClass, LogDir: r.config.LogDir},
 	}
 	if err := os.MkdirAll(s.path(containersDir), 0o700); err != nil {
 		return nil, err
@@ -223,6 +231,9 @@ func (r *Runtime) RemoveSandbox(ctx context.Context, pod types.UID) error {
 		return nil
 	}
 	if err := r.stopSandbox(ctx, s); err != nil {
+		return err
+	}
+	if err := r.removeLogs(s); err != nil {
 		return err
 	}
 	if err := os.RemoveAll(s.dir); err != nil {

@@ -17,7 +17,8 @@ const forceTimeout = 30 * time.Second
 
 // Shutdown stops every Pod in config.Dir and the supervisor, and leaves no process, mount or
 // cgroup. Containers get their grace period, or until ctx ends; the rest happens regardless.
-// Records and logs stay. No Runtime may be open on the directory: Close it first.
+// Records stay, and logs move into config.Dir until the next New.
+// No Runtime may be open on the directory: Close it first.
 func Shutdown(ctx context.Context, config Config) error {
 	if !exists(config.Dir) {
 		return nil
@@ -53,7 +54,7 @@ func (r *Runtime) shutDown(ctx context.Context) error {
 	}
 	stopping.Wait()
 	r.link.close()
-	return errors.Join(errors.Join(errs...), supervisor.Quit(r.config.Dir), r.cgroups.remove(), os.RemoveAll(r.engineDir()))
+	return errors.Join(errors.Join(errs...), r.stowLogs(), supervisor.Quit(r.config.Dir), r.cgroups.remove(), os.RemoveAll(r.engineDir()))
 }
 
 // stopGracefully returns when each container has ended, or been killed for taking too long.

@@ -44,7 +44,7 @@ func (r *Runtime) specification(c *container, spec runtime.ContainerSpec, image 
 			Args: args, Env: mergeEnv(defaults, image.Env, spec.Env), User: user, Terminal: spec.Container.TTY,
 			Cwd: path.Join("/", cmp.Or(spec.Container.WorkingDir, image.WorkingDir)),
 		},
-		Mounts: mounts(c.sandbox, spec, isTrue(security.Privileged), isTrue(security.ReadOnlyRootFilesystem)),
+		Mounts: mounts(c, spec, isTrue(security.Privileged), isTrue(security.ReadOnlyRootFilesystem)),
 		Linux: &specs.Linux{
 			Namespaces: namespaces(c.sandbox, spec),
 			Resources:  &specs.LinuxResources{},
@@ -91,7 +91,8 @@ func namespaces(s *sandbox, spec runtime.ContainerSpec) []specs.LinuxNamespace {
 	return list
 }
 
-func mounts(s *sandbox, spec runtime.ContainerSpec, privileged, readOnlyRoot bool) []specs.Mount {
+func mounts(c *container, spec runtime.ContainerSpec, privileged, readOnlyRoot bool) []specs.Mount {
+	s := c.sandbox
 	access := map[bool]string{true: "ro", false: "rw"}
 	special := func(target, kind string, options ...string) specs.Mount {
 		return specs.Mount{Destination: target, Type: kind, Source: kind, Options: append(options, "nosuid")}
@@ -114,6 +115,9 @@ func mounts(s *sandbox, spec runtime.ContainerSpec, privileged, readOnlyRoot boo
 		bind("/etc/hosts", s.path("hosts"), false),
 		bind("/etc/hostname", s.path("hostname"), readOnlyRoot),
 		bind("/etc/resolv.conf", s.path("resolv.conf"), readOnlyRoot),
+	}
+	if at := spec.Container.TerminationMessagePath; at != "" {
+		list = append(list, bind(path.Join("/", at), c.path(messageFile), false))
 	}
 	for _, m := range spec.Mounts {
 		target := path.Join("/", m.Target)

@@ -70,3 +70,11 @@ func readAccounts(root, name string) []byte {
 	data, _ := os.ReadFile(path)
 	return data
 }
+
+func reportedUser(user specs.User) *corev1.LinuxContainerUser {
+	reported := &corev1.LinuxContainerUser{UID: int64(user.UID), GID: int64(user.GID)}
+	for _, gid := range user.AdditionalGids {
+		reported.SupplementalGroups = append(reported.SupplementalGroups, int64(gid))
+	}
+	return reported
+}

@@ -7,32 +7,42 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Started is the outcome of Start.
+// Started is the outcome of Start or Attach.
 type Started struct {
 	// Running is false if the process could not be started, and Exited then says why.
 	Running bool
-	// Terminal is that of an attached process, if it has one. The caller closes it.
-	Terminal *os.File
+	// Input is the terminal of an attached process, or the terminal or open input of a container
+	// that was attached to. It may be nil. The caller closes it.
+	Input *os.File
 	// Exited yields the exit once, or nil if the connection ends first.
 	Exited <-chan *Exit
 }
 
 // Start launches a process and waits until it runs. An attached one needs three streams.
 func (c *Client) Start(p Process, streams ...*os.File) (Started, error) {
+	return c.begin(p.ID, message{Op: opStart, Process: &p}, streams...)
+}
+
+// Attach has a container's output and error copied to two pipes, which must not block.
+func (c *Client) Attach(a Attachment, stdout, stderr *os.File) (Started, error) {
+	return c.begin(a.ID, message{Op: opAttach, Attachment: &a}, stdout, stderr)
+}
+
+func (c *Client) begin(id string, m message, streams ...*os.File) (Started, error) {
 	w := newWatch()
 	c.mu.Lock()
 	if c.watches == nil {
 		c.mu.Unlock()
 		return Started{}, ErrLost
 	}
-	c.watches[p.ID] = w
+	c.watches[id] = w
 	c.mu.Unlock()
-	if err := c.send(message{Op: opStart, Process: &p}, streams...); err != nil {
-		c.forget(p.ID)
+	if err := c.send(m, streams...); err != nil {
+		c.forget(id)
 		return Started{}, err
 	}
-	terminal, running := <-w.started
-	return Started{Running: running, Terminal: terminal, Exited: w.exited}, nil
+	input, running := <-w.started
+	return Started{Running: running, Input: input, Exited: w.exited}, nil
 }
 
 // Signal sends a signal to a process, unless it has ended.

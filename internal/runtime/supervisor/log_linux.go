@@ -2,17 +2,18 @@ package supervisor
 
 import (
 	"bytes"
+	"errors"
+	"io/fs"
 	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/proa-project/proa/internal/runtime/logs/rotation"
 )
 
 const (
-	// maxLogSize is where a log is set aside. One earlier file is kept.
-	maxLogSize = 10 << 20
 	// maxEntry is where a long line is split.
 	maxEntry = 16 << 10
 	// drainTimeout bounds the wait for output that a container's orphans hold open.
@@ -22,33 +23,33 @@ const (
 // Buffers are borrowed only while there is output, so a quiet container holds none.
 var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
-// LogFiles returns the paths of the log in a container's directory. Each line has the CRI
-// format: a time, the stream, F for a full line or P for part of one, and the text. When
-// current grows too large it is renamed to previous, and then made anew.
-func LogFiles(dir string) (previous, current string) {
-	return filepath.Join(dir, previousLog), filepath.Join(dir, logFile)
-}
+// The streams of a container's output.
+const stdout, stderr = 0, 1
 
-// containerLog copies a container's streams into its log.
+// containerLog copies a container's streams into its log, and to attached clients.
 type containerLog struct {
-	dir     string
+	Log
 	streams []*os.File
 	copying sync.WaitGroup
 
-	mu      sync.Mutex
-	file    *os.File
-	size    int
-	failing bool
+	mu       sync.Mutex
+	file     *os.File
+	size     int64
+	failing  bool
+	closed   bool
+	attached []*attachment
 }
 
-func createLog(dir string) (*containerLog, error) {
-	l := &containerLog{dir: dir}
+func createLog(log Log) (*containerLog, error) {
+	l := &containerLog{Log: log}
+	if log.Path == "" {
+		return l, nil
+	}
 	return l, l.open()
 }
 
 func (l *containerLog) open() error {
-	_, current := LogFiles(l.dir)
-	file, err := os.OpenFile(current, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	file, err := os.OpenFile(l.Path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o640)
 	if err != nil {
 		return err
 	}
@@ -57,9 +58,18 @@ func (l *containerLog) open() error {
 	return nil
 }
 
-func (l *containerLog) close() { closeAll(l.file) }
+func (l *containerLog) close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	closeAll(l.file)
+	l.closed = true
+	for _, a := range l.attached {
+		a.finish()
+	}
+}
 
-func (l *containerLog) collect(name string, stream *os.File) {
+func (l *containerLog) collect(which int, stream *os.File) {
+	name := [...]string{stdout: "stdout", stderr: "stderr"}[which]
 	l.streams = append(l.streams, stream)
 	l.copying.Go(func() {
 		var unfinished []byte
@@ -69,6 +79,7 @@ func (l *containerLog) collect(name string, stream *os.File) {
 				defer buffers.Put(buffer)
 				n, err := unix.Read(fd, buffer[:])
 				if n > 0 {
+					l.share(which, buffer[:n])
 					unfinished = l.write(name, append(unfinished, buffer[:n]...), false)
 				}
 				open = n != 0
@@ -93,24 +104,35 @@ func (l *containerLog) write(stream string, output []byte, last bool) (rest []by
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	entries, rest := formatEntries(time.Now(), stream, output, last)
-	if len(entries) == 0 {
+	if len(entries) == 0 || l.Path == "" {
 		return rest
 	}
-	var err error
-	if l.size >= maxLogSize {
-		previous, current := LogFiles(l.dir)
-		_ = os.Rename(current, previous) // It may be renamed already, if open failed last time.
-		err = l.open()
-	}
-	if err == nil {
-		_, err = l.file.Write(entries)
-		l.size += len(entries)
-	}
+	err := l.append(entries)
 	if err != nil && !l.failing {
 		complain(err)
 	}
 	l.failing = err != nil
 	return rest
+}
+
+// append rotates only when there is more to write, so that the newest file is never empty.
+func (l *containerLog) append(entries []byte) error {
+	if l.MaxBytes > 0 && l.size >= l.MaxBytes {
+		// It may be renamed already, if open failed last time.
+		if _, err := rotation.Rotate(l.Path, l.MaxFiles, time.Now()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if err := l.open(); err != nil {
+			return err
+		}
+	}
+	n, err := l.file.Write(entries)
+	if err != nil { // Half an entry would spoil the next one.
+		n = bytes.LastIndexByte(entries[:n], '\n') + 1
+		err = errors.Join(err, l.file.Truncate(l.size+int64(n)))
+	}
+	l.size += int64(n)
+	return err
 }
 
 func formatEntries(now time.Time, stream string, output []byte, last bool) (entries, rest []byte) {

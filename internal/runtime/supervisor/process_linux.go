@@ -20,6 +20,9 @@ type process struct {
 	Process
 	child   *child      // nil while it starts.
 	pending unix.Signal // What it was sent meanwhile.
+	// A running container has a log, and may have a terminal or an open input.
+	log   *containerLog
+	input *os.File
 }
 
 // signal is called with the server's lock held.
@@ -64,7 +67,10 @@ func (s *server) runAttached(p *process, streams []*os.File) (Exit, error) {
 }
 
 func (s *server) runContainer(p *process) (Exit, error) {
-	log, err := createLog(p.Dir)
+	if err := os.WriteFile(filepath.Join(p.Dir, exitFile), nil, 0o600); err != nil { // See Began.
+		return Exit{}, err
+	}
+	log, err := createLog(p.Log)
 	if err != nil {
 		return Exit{}, err
 	}
@@ -79,12 +85,17 @@ func (s *server) runContainer(p *process) (Exit, error) {
 		return Exit{}, err
 	}
 	defer closeAll(terminal...)
+	input := ours[0]
 	if p.Terminal {
-		log.collect("stdout", terminal[0])
+		input = terminal[0]
+		log.collect(stdout, input)
 	} else {
-		log.collect("stdout", ours[1])
-		log.collect("stderr", ours[2])
+		log.collect(stdout, ours[1])
+		log.collect(stderr, ours[2])
 	}
+	s.mu.Lock()
+	p.log, p.input = log, input
+	s.mu.Unlock()
 	s.started(p, c)
 	exit := Exit{Code: <-c.code, At: time.Now()}
 	log.drain()
@@ -104,6 +115,9 @@ func containerStreams(openStdin bool) (ours, theirs [3]*os.File, err error) {
 	if err = errors.Join(errs[:]...); err == nil {
 		// A container that is not root must still be able to open /dev/stdout.
 		err = errors.Join(theirs[1].Chmod(0o666), theirs[2].Chmod(0o666))
+	}
+	if err == nil && openStdin {
+		err = theirs[0].Chmod(0o666)
 	}
 	if err != nil {
 		closeAll(append(ours[:], theirs[:]...)...)
@@ -194,4 +208,10 @@ func RecordedExit(dir string) *Exit {
 		return nil
 	}
 	return &exit
+}
+
+// Began reports whether a supervisor ever set about starting the container in dir.
+func Began(dir string) bool {
+	_, err := os.Lstat(filepath.Join(dir, exitFile))
+	return err == nil
 }

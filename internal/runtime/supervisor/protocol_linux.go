@@ -16,8 +16,6 @@ const (
 
 	consoleFile = "console"
 	exitFile    = "exit.json"
-	logFile     = "log"
-	previousLog = "log.1"
 )
 
 // Process describes a container, or a command to run in one.
@@ -36,8 +34,18 @@ type Process struct {
 	// and no record, and is killed when the client goes.
 	Attached bool `json:"attached,omitempty"`
 	Terminal bool `json:"terminal,omitempty"`
+	// Log is where a container's output goes. With no path it is dropped.
+	Log Log `json:"log,omitzero"`
 	// OpenStdin gives a container an input that never ends, instead of an empty one.
 	OpenStdin bool `json:"openStdin,omitempty"`
+}
+
+// Log is a file in the CRI format, in a directory that exists. It is rotated at MaxBytes,
+// unless that is zero.
+type Log struct {
+	Path     string `json:"path"`
+	MaxBytes int64  `json:"maxBytes"`
+	MaxFiles int    `json:"maxFiles"`
 }
 
 // Exit says how a process ended.
@@ -45,23 +53,24 @@ type Exit struct {
 	// Code is the exit status, or 128 plus the signal that killed it.
 	Code int32     `json:"code"`
 	At   time.Time `json:"at"`
-	// StartError is set if the process never ran.
+	// StartError is set if the process never ran, or an attachment failed.
 	StartError string `json:"startError,omitempty"`
 }
 
 type operation string
 
 // On each connection the supervisor first sends hello, a keep for each socket it holds, a
-// running for each container, and ready. It answers a start with started, unless that
-// fails, and in either case with exited at the end.
+// running for each container, and ready. It answers a start or an attach with started,
+// unless that fails, and in either case with exited at the end.
 const (
 	opHello   operation = "hello"
 	opRunning operation = "running"
 	opReady   operation = "ready"
-	opStarted operation = "started" // Carries the terminal of an attached process.
+	opStarted operation = "started" // Carries a terminal, or an attachment's input.
 	opExited  operation = "exited"
 
-	opStart  operation = "start" // Carries the three streams of an attached process.
+	opStart  operation = "start"  // Carries the three streams of an attached process.
+	opAttach operation = "attach" // Carries pipes for the output and the error.
 	opSignal operation = "signal"
 	opKeep   operation = "keep" // Carries the socket.
 	opQuit   operation = "quit"
@@ -69,11 +78,12 @@ const (
 
 // message is one packet, in either direction.
 type message struct {
-	Op      operation      `json:"op"`
-	ID      string         `json:"id,omitempty"`
-	Version int            `json:"version,omitempty"`
-	PID     int            `json:"pid,omitempty"`
-	Signal  syscall.Signal `json:"signal,omitempty"`
-	Process *Process       `json:"process,omitempty"`
-	Exit    *Exit          `json:"exit,omitempty"`
+	Op         operation      `json:"op"`
+	ID         string         `json:"id,omitempty"`
+	Version    int            `json:"version,omitempty"`
+	PID        int            `json:"pid,omitempty"`
+	Signal     syscall.Signal `json:"signal,omitempty"`
+	Process    *Process       `json:"process,omitempty"`
+	Attachment *Attachment    `json:"attachment,omitempty"`
+	Exit       *Exit          `json:"exit,omitempty"`
 }

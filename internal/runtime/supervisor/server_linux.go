@@ -35,10 +35,11 @@ func complain(err error) { fmt.Fprintln(os.Stderr, programName+":", err) }
 type server struct {
 	children *reaper
 
-	mu        sync.Mutex
-	client    *outbox // nil between clients.
-	processes map[string]*process
-	sockets   map[string]*os.File
+	mu          sync.Mutex
+	client      *outbox // nil between clients.
+	processes   map[string]*process
+	attachments map[string]*attachment
+	sockets     map[string]*os.File
 }
 
 // serve takes one client at a time, so that each sees all that the last one asked for.
@@ -56,7 +57,10 @@ func serve() error {
 	if err != nil {
 		return err
 	}
-	s := &server{children: children, processes: map[string]*process{}, sockets: map[string]*os.File{}}
+	s := &server{
+		children: children, processes: map[string]*process{},
+		attachments: map[string]*attachment{}, sockets: map[string]*os.File{},
+	}
 	for {
 		conn, err := listener.accept()
 		if err != nil {
@@ -110,6 +114,9 @@ func (s *server) part() {
 	defer s.mu.Unlock()
 	closeAll(s.client.conn.File)
 	s.client = nil
+	for _, a := range s.attachments {
+		a.cut()
+	}
 	for _, p := range s.processes {
 		if p.Attached {
 			s.signal(p, unix.SIGKILL)
@@ -127,6 +134,10 @@ func (s *server) handle(m message, files []*os.File) {
 		go s.run(p, files)
 	case m.Op == opSignal && s.processes[m.ID] != nil:
 		s.signal(s.processes[m.ID], m.Signal)
+	case m.Op == opAttach && m.Attachment != nil:
+		s.attach(*m.Attachment, files)
+	case m.Op == opSignal && s.attachments[m.ID] != nil:
+		s.attachments[m.ID].cut()
 	case m.Op == opKeep && len(files) == 1:
 		closeAll(s.sockets[m.ID])
 		s.sockets[m.ID] = files[0]

@@ -1,4 +1,4 @@
-package oci
+package logs
 
 import (
 	"bufio"
@@ -16,8 +16,8 @@ const timestampLayout = "2006-01-02T15:04:05.000000000Z07:00"
 
 var errLimitReached = errors.New("the limit of bytes is reached")
 
-// logPrinter turns entries in the CRI format back into output.
-type logPrinter struct {
+// printer turns entries in the CRI format back into output.
+type printer struct {
 	out        *bufio.Writer
 	options    runtime.LogOptions
 	remaining  int64
@@ -25,8 +25,8 @@ type logPrinter struct {
 	midLine    bool
 }
 
-func newLogPrinter(out io.Writer, options runtime.LogOptions) *logPrinter {
-	p := &logPrinter{out: bufio.NewWriter(out), options: options, remaining: math.MaxInt64}
+func newPrinter(out io.Writer, options runtime.LogOptions) *printer {
+	p := &printer{out: bufio.NewWriter(out), options: options, remaining: math.MaxInt64}
 	if options.LimitBytes != nil {
 		p.remaining = max(*options.LimitBytes, 0)
 	}
@@ -34,7 +34,7 @@ func newLogPrinter(out io.Writer, options runtime.LogOptions) *logPrinter {
 }
 
 // print copies all the entries that are there now.
-func (p *logPrinter) print(entries *bufio.Reader) error {
+func (p *printer) print(entries *bufio.Reader) error {
 	for {
 		entry, err := entries.ReadBytes('\n')
 		p.unfinished = append(p.unfinished, entry...)
@@ -52,7 +52,7 @@ func (p *logPrinter) print(entries *bufio.Reader) error {
 }
 
 // printEntry passes over an entry that is damaged, as a full disk or a power cut leaves one.
-func (p *logPrinter) printEntry(entry []byte) error {
+func (p *printer) printEntry(entry []byte) error {
 	fields := bytes.SplitN(entry, []byte(" "), 4)
 	var at time.Time
 	if wanted := len(fields) == 4 && at.UnmarshalText(fields[0]) == nil && !at.Before(p.options.Since); !wanted {
