@@ -137,7 +137,7 @@ func (files archiveFiles) source(config string, layers []string) (src source, er
 	if err != nil {
 		return source{}, err
 	}
-	src.id = digest.String()
+	src.id, src.loaded = digest.String(), true
 	for _, name := range layers {
 		file, err := files.find(name)
 		if err != nil {

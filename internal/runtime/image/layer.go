@@ -21,6 +21,9 @@ const maxLinks = 40
 
 // readLayer passes a layer's tar stream to use, and then checks its digest.
 func readLayer(ctx context.Context, layer blob, diffID v1.Hash, use func(io.Reader) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	stored, err := layer.open()
 	if err != nil {
 		return err

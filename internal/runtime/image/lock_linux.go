@@ -72,3 +72,21 @@ func stillAt(file *os.File, path string) bool {
 func syncFilesystem(within *os.File) error {
 	return os.NewSyscallError("syncfs", unix.Syncfs(int(within.Fd())))
 }
+
+// sharing runs do while nothing is being removed from the store.
+func (s *Store) sharing(do func() error) error { return s.locked(unix.LOCK_SH, do) }
+
+// alone runs do while nothing is being added to the store, removed from it or taken into use.
+func (s *Store) alone(do func() error) error { return s.locked(unix.LOCK_EX, do) }
+
+func (s *Store) locked(how int, do func() error) error {
+	dir, err := os.Open(s.dir)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = dir.Close() }()
+	if err := unix.Flock(int(dir.Fd()), how); err != nil {
+		return os.NewSyscallError("flock", err)
+	}
+	return do()
+}

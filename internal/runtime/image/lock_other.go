@@ -15,3 +15,7 @@ func lockDir(context.Context, string) (*os.File, error) { return nil, errNotLinu
 func sweep(string) {}
 
 func syncFilesystem(*os.File) error { return errNotLinux }
+
+func (*Store) sharing(func() error) error { return errNotLinux }
+
+func (*Store) alone(func() error) error { return errNotLinux }

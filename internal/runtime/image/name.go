@@ -4,13 +4,18 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/distribution/reference"
 	"github.com/google/go-containerregistry/pkg/name"
 
 	"github.com/proa-project/proa/internal/runtime"
 )
 
-func parseName(text string, options ...name.Option) (name.Reference, error) {
-	ref, err := name.ParseReference(text, options...)
+func parseName(text string) (ref name.Reference, err error) {
+	// The first library has Kubernetes' grammar; the second lets more through.
+	named, err := reference.ParseDockerRef(text)
+	if err == nil {
+		ref, err = name.ParseReference(named.String())
+	}
 	if err != nil {
 		return nil, fmt.Errorf("couldn't parse image name %q: %w", text, runtime.ErrInvalidImageName)
 	}
@@ -30,11 +35,15 @@ func digestName(ref name.Reference, digest string) string {
 }
 
 func repository(ref name.Reference) string {
-	registry := ref.Context().RegistryStr()
-	if registry == name.DefaultRegistry {
-		registry = "docker.io"
+	return registryName(ref.Context().RegistryStr()) + "/" + ref.Context().RepositoryStr()
+}
+
+// registryName gives a registry the one name that images know it by.
+func registryName(host string) string {
+	if host == name.DefaultRegistry || host == "registry-1.docker.io" {
+		return "docker.io"
 	}
-	return registry + "/" + ref.Context().RepositoryStr()
+	return host
 }
 
 // userOf drops the group from an image's "user:group".

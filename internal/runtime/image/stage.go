@@ -3,7 +3,6 @@ package image
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,16 +10,26 @@ import (
 	"os"
 	"path/filepath"
 	goruntime "runtime"
+	"slices"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"golang.org/x/sync/errgroup"
 )
+
+// parallelLayers is how many layers of an image are fetched and unpacked at once.
+const parallelLayers = 3
+
+// stagedDirs are in the order in which their content enters the store.
+var stagedDirs = []string{layersDir, imagesDir, namesDir}
 
 var platform = v1.Platform{OS: "linux", Architecture: goruntime.GOARCH}
 
 // source is an image in a registry or an archive.
 type source struct {
-	id     string
-	names  []string
+	id    string
+	names []string
+	// loaded marks one from an archive.
+	loaded bool
 	config []byte
 	layers []blob
 }
@@ -49,7 +58,7 @@ func (s *Store) stage(ctx context.Context, key string) (*stage, error) {
 	if st.lock, err = lockDir(ctx, st.dir); err != nil {
 		return nil, err
 	}
-	for _, sub := range []string{layersDir, namesDir} {
+	for _, sub := range stagedDirs {
 		path := filepath.Join(st.dir, sub)
 		if err := errors.Join(os.RemoveAll(path), os.Mkdir(path, 0o700)); err != nil {
 			return nil, errors.Join(err, st.close())
@@ -75,18 +84,31 @@ func (st *stage) add(ctx context.Context, src source) (record, error) {
 	if len(r.Layers) != len(src.layers) {
 		return record{}, fmt.Errorf("the image has %d layers, but its configuration lists %d", len(src.layers), len(r.Layers))
 	}
-	for i, diffID := range r.Layers {
-		r.Size += src.layers[i].size
-		if err := st.addLayer(ctx, src.layers[i], diffID); err != nil {
-			return record{}, fmt.Errorf("layer %s: %w", diffID, err)
-		}
+	for _, layer := range src.layers {
+		r.Size += layer.size
 	}
-	data, err := json.Marshal(r)
-	if err != nil {
+	// From here on, the layers that the store has already are safe from collection.
+	if err := st.store.sharing(func() error { return writeJSON(filepath.Join(st.dir, imagesDir, fileName(r.ID)), r) }); err != nil {
 		return record{}, err
 	}
-	for _, name := range append([]string{src.id}, src.names...) {
-		if err := os.WriteFile(filepath.Join(st.dir, namesDir, fileName(name)), data, 0o600); err != nil {
+	fetches, ctx := errgroup.WithContext(ctx)
+	fetches.SetLimit(parallelLayers)
+	for i, diffID := range r.Layers {
+		if slices.Index(r.Layers, diffID) == i {
+			fetches.Go(func() error {
+				if err := st.addLayer(ctx, src.layers[i], diffID); err != nil {
+					return fmt.Errorf("layer %s: %w", diffID, err)
+				}
+				return nil
+			})
+		}
+	}
+	if err := fetches.Wait(); err != nil {
+		return record{}, err
+	}
+	for i, name := range src.names {
+		a := alias{Name: name, ID: r.ID, Loaded: src.loaded && i == 0}
+		if err := writeJSON(filepath.Join(st.dir, namesDir, fileName(name)), a); err != nil {
 			return record{}, err
 		}
 	}
@@ -97,7 +119,10 @@ func (st *stage) addLayer(ctx context.Context, layer blob, diffID v1.Hash) error
 	dir := filepath.Join(st.dir, layersDir, diffID.Hex)
 	switch {
 	case !exists(dir) && !exists(st.store.layerPath(diffID)):
-		return readLayer(ctx, layer, diffID, func(r io.Reader) error { return unpack(r, dir) })
+		if err := readLayer(ctx, layer, diffID, func(r io.Reader) error { return unpack(r, dir) }); err != nil {
+			// Another mirror may be tried.
+			return errors.Join(err, os.RemoveAll(dir))
+		}
 	case st.recheck:
 		return readLayer(ctx, layer, diffID, func(io.Reader) error { return nil })
 	}
@@ -110,7 +135,11 @@ func (st *stage) commit() error {
 	if err := syncFilesystem(st.lock); err != nil {
 		return err
 	}
-	for _, sub := range []string{layersDir, namesDir} {
+	return st.store.sharing(st.moveIn)
+}
+
+func (st *stage) moveIn() error {
+	for _, sub := range stagedDirs {
 		entries, err := os.ReadDir(filepath.Join(st.dir, sub))
 		if err != nil {
 			return err

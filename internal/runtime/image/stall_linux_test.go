@@ -18,6 +18,6 @@ func TestAPullThatStallsFails(t *testing.T) {
 	defer registry.Close()
 	s := newStore(t)
 	s.stallLimit = 100 * time.Millisecond
-	_, err := s.PullImage(t.Context(), registry.Listener.Addr().String()+"/app:1")
+	_, err := s.PullImage(t.Context(), registry.Listener.Addr().String()+"/app:1", nil)
 	expectRefused(t, s, err, "timeout")
 }

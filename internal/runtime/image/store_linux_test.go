@@ -110,7 +110,7 @@ func layerOf(t *testing.T, s *Store, name string) string {
 	if !ok {
 		t.Fatalf("%s is not found: %v", name, err)
 	}
-	return must(s.Content(found.ID)).Layers[0]
+	return must(s.Use(Holder{Path: "/gone"}, found.ID)).Layers[0]
 }
 
 func expectRefused(t *testing.T, s *Store, err error, cause string) {
@@ -194,7 +194,7 @@ func TestPull(t *testing.T) {
 	var pulls sync.WaitGroup
 	for range 8 {
 		pulls.Go(func() {
-			if got, err := s.PullImage(t.Context(), repository); err != nil || got.Name != repository+":latest" || got.ID != id {
+			if got, err := s.PullImage(t.Context(), repository, nil); err != nil || got.Name != repository+":latest" || got.ID != id {
 				t.Errorf("pulled %+v: %v", got, err)
 			}
 		})
@@ -202,7 +202,7 @@ func TestPull(t *testing.T) {
 	pulls.Wait()
 
 	testhost.Push(t, repository, imageOf(compression.GZip, "second"))
-	must(s.PullImage(t.Context(), repository))
+	must(s.PullImage(t.Context(), repository, nil))
 	must(os.Stat(layerOf(t, s, repository) + "/second"))
 	must(os.Stat(layerOf(t, s, id) + "/first"))
 }
@@ -212,8 +212,8 @@ func TestBadPullsLeaveNothing(t *testing.T) {
 	image, other := imageOf(compression.GZip, "a"), imageOf(compression.GZip, "b")
 	testhost.Push(t, registry+"/web:1", image)
 	testhost.Push(t, registry+"/web:2", other)
-	_, err := s.PullImage(t.Context(), registry+"/web:3")
-	expectRefused(t, s, err, "MANIFEST_UNKNOWN")
+	_, err := s.PullImage(t.Context(), registry+"/web:3", nil)
+	expectRefused(t, s, err, `failed to resolve reference "`+registry+`/web:3": `+registry+"/web:3: not found")
 
 	// This registry serves one layer in place of another.
 	layerDigest := func(i v1.Image) string { return must(must(i.Layers())[0].Digest()).Hex }
@@ -222,17 +222,17 @@ func TestBadPullsLeaveNothing(t *testing.T) {
 		r.Out.URL.Path = strings.Replace(r.Out.URL.Path, layerDigest(image), layerDigest(other), 1)
 	}})
 	defer confused.Close()
-	_, err = s.PullImage(t.Context(), confused.Listener.Addr().String()+"/web:1")
+	_, err = s.PullImage(t.Context(), confused.Listener.Addr().String()+"/web:1", nil)
 	expectRefused(t, s, err, "layer sha256:")
 
-	if _, err := s.PullImage(t.Context(), "Not An Image"); !errors.Is(err, runtime.ErrInvalidImageName) {
+	if _, err := s.PullImage(t.Context(), "Not An Image", nil); !errors.Is(err, runtime.ErrInvalidImageName) {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestPlainHTTPIsOnlyForLoopback(t *testing.T) {
 	// With no transport behind it, a request that got through would panic and go nowhere.
-	if _, err := (tlsUnlessLoopback{}).RoundTrip(httptest.NewRequest(http.MethodGet, "http://192.0.2.1:5000/v2/", nil)); err == nil { //nolint:bodyclose // there is no response
+	if _, err := (&endpoint{}).RoundTrip(httptest.NewRequest(http.MethodGet, "http://192.0.2.1:5000/v2/", nil)); err == nil { //nolint:bodyclose // there is no response
 		t.Error("allowed")
 	}
 }
