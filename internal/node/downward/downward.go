@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,19 +50,26 @@ func format(entries map[string]string) string {
 }
 
 // Resource returns a request or limit of a container, in units of the divisor and rounded
-// up. A container with no limit may use all that the node has.
+// up. A container with no limit may use all that its Pod may or, but for huge pages, all that
+// the node has to give.
 func Resource(pod *corev1.Pod, asking string, ref *corev1.ResourceFieldSelector, node corev1.ResourceList) (string, error) {
-	name, containers := cmp.Or(ref.ContainerName, asking), slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
-	i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == name })
-	if i < 0 {
+	name := cmp.Or(ref.ContainerName, asking)
+	own, found := resourcesOf(pod, name)
+	if !found {
 		return "", fmt.Errorf("container %s not found", name)
 	}
 	side, named, _ := strings.Cut(ref.Resource, ".")
 	resource := corev1.ResourceName(named)
-	amount := containers[i].Resources.Requests[resource]
+	amount := own.Requests[resource]
 	if side == "limits" {
-		if amount = containers[i].Resources.Limits[resource]; amount.IsZero() {
-			amount = node[resource]
+		amount = own.Limits[resource]
+		if !strings.HasPrefix(named, corev1.ResourceHugePagesPrefix) {
+			if amount.IsZero() && pod.Spec.Resources != nil {
+				amount = pod.Spec.Resources.Limits[resource]
+			}
+			if amount.IsZero() {
+				amount = node[resource]
+			}
 		}
 	}
 	divisor := ref.Divisor
@@ -71,5 +77,14 @@ func Resource(pod *corev1.Pod, asking string, ref *corev1.ResourceFieldSelector,
 	if resource == corev1.ResourceCPU {
 		value, unit = amount.MilliValue(), cmp.Or(divisor.MilliValue(), 1000)
 	}
-	return strconv.FormatInt(int64(math.Ceil(float64(value)/float64(unit))), 10), nil
+	return strconv.FormatInt(value/unit+min(value%unit, 1), 10), nil
+}
+
+func resourcesOf(pod *corev1.Pod, name string) (_ corev1.ResourceRequirements, found bool) {
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		if c.Name == name {
+			return c.Resources, true
+		}
+	}
+	return corev1.ResourceRequirements{}, slices.ContainsFunc(pod.Spec.EphemeralContainers, func(c corev1.EphemeralContainer) bool { return c.Name == name })
 }

@@ -4,9 +4,14 @@ package images
 
 import (
 	"context"
+	"fmt"
+	"strings"
+	"sync"
 	"time"
 
+	"github.com/distribution/reference"
 	corev1 "k8s.io/api/core/v1"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 
 	"github.com/proa-project/proa/internal/runtime"
 )
@@ -34,20 +39,66 @@ type Keeper struct {
 	CredentialFiles []string
 	Policy
 	Now func() time.Time
+
+	// removing keeps an image from going between its lookup and the note of its use.
+	removing sync.RWMutex
+	mu       sync.Mutex // Guards what follows, and the files in Dir.
+	seen     map[string]sighting
+	surveyed bool
 }
 
 // Find returns an image that is on the node, if a Pod with these pull secrets may use it as it is.
-func (k *Keeper) Find(ctx context.Context, name string, _ []*corev1.Secret) (image runtime.Image, found bool, err error) {
-	return k.Runtime.FindImage(ctx, name)
+func (k *Keeper) Find(ctx context.Context, name string, secrets []*corev1.Secret) (image runtime.Image, found bool, err error) {
+	k.removing.RLock()
+	defer k.removing.RUnlock()
+	if image, found, err = k.Runtime.FindImage(ctx, name); !found || err != nil {
+		return runtime.Image{}, false, err
+	}
+	if allowed, err := k.mayUse(ctx, name, image, secrets); !allowed || err != nil {
+		return runtime.Image{}, false, err
+	}
+	k.noteUse(image.ID, false)
+	return image, true, nil
 }
 
-// Pull tries each credential that suits the image, the Pod's before the node's.
-func (k *Keeper) Pull(ctx context.Context, name string, _ []*corev1.Secret) (runtime.Image, error) {
-	return k.Runtime.PullImage(ctx, name, nil)
+// Pull tries each credential that suits the image, the Pod's before the node's. Only if none
+// does, it asks anonymously.
+func (k *Keeper) Pull(ctx context.Context, name string, secrets []*corev1.Secret) (runtime.Image, error) {
+	repository := repositoryOf(name)
+	ofPod, ignored := fromSecrets(secrets)
+	ofNode, unread := fromFiles(k.CredentialFiles)
+	tries := append(ofPod.suiting(repository), ofNode.suiting(repository)...)
+	if len(tries) == 0 {
+		tries = []login{{}}
+	}
+	if tries[0].secret != "" {
+		if err := k.markPrivate(repository); err != nil {
+			return runtime.Image{}, err
+		}
+	}
+	var failures []error
+	for _, try := range tries {
+		image, err := k.Runtime.PullImage(ctx, name, try.credential)
+		if err == nil {
+			k.noteUse(image.ID, true)
+			return image, k.grant(name, image, try)
+		}
+		if failures = append(failures, err); ctx.Err() != nil {
+			break
+		}
+	}
+	err := utilerrors.Reduce(utilerrors.NewAggregate(failures))
+	if ignored = append(ignored, unread...); len(ignored) > 0 {
+		err = fmt.Errorf("%w (ignored %s)", err, strings.Join(ignored, "; "))
+	}
+	return runtime.Image{}, err
 }
 
-// List returns the largest images, for the Node's status.
-func (k *Keeper) List(context.Context) ([]corev1.ContainerImage, error) { return nil, nil }
-
-// Collect removes the images that the policy no longer keeps. Under pressure that is all unused ones.
-func (k *Keeper) Collect(_ context.Context, underPressure bool) error { return nil }
+// repositoryOf returns a name in full, without tag or digest. The runtime refuses an invalid one.
+func repositoryOf(name string) string {
+	named, err := reference.ParseNormalizedNamed(name)
+	if err != nil {
+		return name
+	}
+	return named.Name()
+}

@@ -3,20 +3,27 @@ package volume
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 
-	"github.com/proa-project/proa/internal/runtime"
-
-	"github.com/moby/sys/mountinfo"
-	"golang.org/x/sys/unix"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Host keeps volumes on this machine, at Dir/POD/NAME.
+// A volume's name has no dot, so these cannot clash with one.
+const (
+	managedSuffix = ".managed"
+	unreadySuffix = ".new"
+	partsDir      = ".parts"
+	copiesDir     = ".copies"
+)
+
+// Host keeps volumes on this machine:
+//
+//	Dir/POD/NAME                     an emptyDir
+//	Dir/POD/NAME.managed             a volume that the node writes
+//	Dir/POD/.parts/CONTAINER.INDEX   a bind mount for a subPath
+//	Dir/POD/.copies/CONTAINER.INDEX  in memory, a subPath of a managed volume
 type Host struct {
 	Dir string
 }
@@ -26,61 +33,58 @@ func (h Host) Sync(_ context.Context, pod types.UID, spec Spec) (string, error) 
 	if spec.HostPath != nil {
 		return spec.HostPath.Path, prepareHostPath(spec.HostPath)
 	}
-	dir := filepath.Join(h.Dir, string(pod), spec.Name)
-	if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
-		return "", err
-	}
-	// Any user in the container may write to an emptyDir, unless the Pod itself changes that.
-	err := os.Mkdir(dir, 0o777)
-	if err == nil {
-		err = os.Chmod(dir, 0o777)
-	}
-	if err != nil && !errors.Is(err, fs.ErrExist) {
-		return "", err
-	}
-	if spec.MemoryBytes > 0 {
-		if err := mountMemory(dir, spec.MemoryBytes); err != nil {
-			return "", err
-		}
-	}
+	dir := filepath.Join(h.podDir(pod), spec.Name)
 	if spec.Files != nil {
-		return dir, publish(dir, spec.Files)
+		dir += managedSuffix
 	}
-	return dir, nil
+	err := makeShared(dir, spec.Group)
+	switch {
+	case err != nil:
+	case spec.HugePageBytes > 0:
+		err = mountHugePages(dir, spec.HugePageBytes, spec.Group)
+	case spec.MemoryBytes > 0:
+		err = mountMemory(dir, spec.MemoryBytes, spec.Group)
+	}
+	if err == nil && spec.Files != nil {
+		err = publish(dir, spec.Files, spec.Group != nil)
+	}
+	return dir, err
 }
 
-func mountMemory(dir string, bytes int64) error {
-	if mounted, err := mountinfo.Mounted(dir); mounted || err != nil {
+func (h Host) podDir(pod types.UID) string { return filepath.Join(h.Dir, string(pod)) }
+
+// makeShared makes a directory that any user in a container may write to. One that exists
+// is left alone, since the Pod may have changed its mode.
+func makeShared(dir string, group *int64) error {
+	if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := unix.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprintf("size=%d", bytes)); err != nil {
-		return fmt.Errorf("mounting a tmpfs on %s: %w", dir, err)
+	unready, mode := dir+unreadySuffix, fs.ModePerm
+	if err := os.MkdirAll(unready, 0o700); err != nil {
+		return err
 	}
-	return nil
+	if group != nil {
+		if err := os.Chown(unready, -1, int(*group)); err != nil {
+			return err
+		}
+		mode |= fs.ModeSetgid
+	}
+	if err := os.Chmod(unready, mode); err != nil {
+		return err
+	}
+	return os.Rename(unready, dir)
 }
 
-// Remove deletes all the volumes of a Pod.
+// Remove deletes all the volumes of a Pod, and nothing that was mounted in them.
 func (h Host) Remove(_ context.Context, pod types.UID) error {
-	if err := h.unmount(string(pod)); err != nil {
+	if err := unmountBeneath(h.podDir(pod)); err != nil {
 		return err
 	}
-	return os.RemoveAll(filepath.Join(h.Dir, string(pod)))
+	return os.RemoveAll(h.podDir(pod))
 }
 
 // Unmount ends every mount, which empties the volumes in memory. The others keep their files.
-func (h Host) Unmount() error { return h.unmount("*") }
-
-func (h Host) unmount(pods string) error {
-	volumes, err := fs.Glob(os.DirFS(h.Dir), pods+"/*")
-	for _, volume := range volumes {
-		dir := filepath.Join(h.Dir, volume)
-		// EINVAL says that it is not a mount.
-		if failure := unix.Unmount(dir, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW); failure != nil && !errors.Is(failure, unix.EINVAL) {
-			err = errors.Join(err, fmt.Errorf("unmounting %s: %w", dir, failure))
-		}
-	}
-	return err
-}
+func (h Host) Unmount() error { return unmountBeneath(h.Dir) }
 
 // Pods lists, in order, the Pods that have volumes.
 func (h Host) Pods(context.Context) ([]types.UID, error) {
@@ -94,44 +98,3 @@ func (h Host) Pods(context.Context) ([]types.UID, error) {
 	}
 	return pods, nil
 }
-
-var hostPathTypes = map[corev1.HostPathType]struct {
-	mode fs.FileMode
-	noun string
-}{
-	corev1.HostPathDirectory:         {fs.ModeDir, "directory"},
-	corev1.HostPathDirectoryOrCreate: {fs.ModeDir, "directory"},
-	corev1.HostPathFile:              {0, "file"},
-	corev1.HostPathFileOrCreate:      {0, "file"},
-	corev1.HostPathSocket:            {fs.ModeSocket, "socket file"},
-	corev1.HostPathCharDev:           {fs.ModeDevice | fs.ModeCharDevice, "character device"},
-	corev1.HostPathBlockDev:          {fs.ModeDevice, "block device"},
-}
-
-func prepareHostPath(source *corev1.HostPathVolumeSource) error {
-	info, err := os.Stat(source.Path)
-	if errors.Is(err, fs.ErrNotExist) {
-		switch *source.Type {
-		case corev1.HostPathUnset, corev1.HostPathDirectoryOrCreate:
-			return os.MkdirAll(source.Path, 0o755)
-		case corev1.HostPathFileOrCreate:
-			return os.WriteFile(source.Path, nil, 0o644)
-		default:
-		}
-	}
-	if want, checked := hostPathTypes[*source.Type]; checked && (err != nil || info.Mode().Type() != want.mode) {
-		return fmt.Errorf("hostPath type check failed: %s is not a %s", source.Path, want.noun)
-	}
-	return err
-}
-
-// SubPath succeeds.
-func (Host) SubPath(context.Context, types.UID, Part) (string, error) { return "", nil }
-
-// Variable finds every key, and empty.
-func (Host) Variable(context.Context, string, string, string) (string, bool, error) {
-	return "", true, nil
-}
-
-// Usage returns none.
-func (Host) Usage(context.Context, types.UID) (map[string]runtime.DiskUsage, error) { return nil, nil }

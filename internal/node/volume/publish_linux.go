@@ -16,8 +16,9 @@ import (
 const currentLink = "..data"
 
 // publish makes dir hold exactly files, and changes them all in one step: each top-level
-// name is a link through currentLink, which points to a directory that never changes.
-func publish(dir string, files map[string]File) error {
+// name is a link through currentLink, which points to a directory that never changes. If dir
+// has the setgid bit, everything in it gets its group.
+func publish(dir string, files map[string]File, grouped bool) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
@@ -31,8 +32,12 @@ func publish(dir string, files map[string]File) error {
 	}
 	version := fmt.Sprintf("..%.8x", digest.Sum(nil))
 	if current, _ := root.Readlink(currentLink); current != version || !intact(root, version, names, files) {
-		if err := writeVersion(root, version, names, files); err != nil {
-			return err
+		dirMode := fs.FileMode(0o755)
+		if grouped {
+			dirMode |= fs.ModeSetgid
+		}
+		if err := writeVersion(root, version, names, files, dirMode); err != nil {
+			return errors.Join(err, root.RemoveAll(version))
 		}
 	}
 
@@ -62,23 +67,23 @@ func intact(root *os.Root, version string, names []string, files map[string]File
 	})
 }
 
-func writeVersion(root *os.Root, version string, names []string, files map[string]File) error {
+func writeVersion(root *os.Root, version string, names []string, files map[string]File, dirMode fs.FileMode) error {
 	const nextLink = currentLink + "_tmp"
 	// Modes are set apart from creation, which the umask would narrow.
-	if err := errors.Join(root.RemoveAll(version), root.RemoveAll(nextLink), root.Mkdir(version, 0o755), root.Chmod(version, 0o755)); err != nil {
+	if err := errors.Join(root.RemoveAll(version), root.RemoveAll(nextLink), root.Mkdir(version, 0o755), root.Chmod(version, dirMode)); err != nil {
 		return err
 	}
 	for _, name := range names {
 		file := path.Join(version, name)
 		err := root.MkdirAll(path.Dir(file), 0o755)
 		for parent := path.Dir(file); err == nil && parent != version && parent != "."; parent = path.Dir(parent) {
-			err = root.Chmod(parent, 0o755)
+			err = root.Chmod(parent, dirMode)
 		}
 		if err := errors.Join(err, root.WriteFile(file, files[name].Data, 0o600), root.Chmod(file, files[name].Mode)); err != nil {
 			return err
 		}
-		if user, group := files[name].User, files[name].Group; user != 0 || group != 0 {
-			if err := root.Chown(file, user, group); err != nil {
+		if user := files[name].User; user != 0 {
+			if err := root.Chown(file, user, -1); err != nil {
 				return err
 			}
 		}

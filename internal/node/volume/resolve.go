@@ -9,7 +9,7 @@ import (
 	"path"
 
 	corev1 "k8s.io/api/core/v1"
-	resourcehelper "k8s.io/component-helpers/resource"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/node/downward"
@@ -22,6 +22,10 @@ type Spec struct {
 	HostPath *corev1.HostPathVolumeSource
 	// MemoryBytes, if set, keeps the directory in memory and limits its size.
 	MemoryBytes int64
+	// HugePageBytes, if set, makes the directory of huge pages of that size.
+	HugePageBytes int64
+	// Group, if not nil, is the Pod's fsGroup: it owns the directory and all that is made in it.
+	Group *int64
 	// Files, if not nil, is all that the directory holds, by relative path.
 	Files map[string]File
 }
@@ -30,8 +34,8 @@ type Spec struct {
 type File struct {
 	Data []byte
 	Mode fs.FileMode
-	// User and Group own it.
-	User, Group int
+	// User owns it.
+	User int
 }
 
 // Managed reports whether the node writes the volume's files, and containers may not.
@@ -66,18 +70,22 @@ func asProjected(v *corev1.Volume) (sources []corev1.VolumeProjection, defaultMo
 // Resolve returns what a volume should be now. node is the node's capacity.
 func Resolve(v *corev1.Volume, pod *corev1.Pod, cluster client.Reader, node corev1.ResourceList, tokens Tokens) (Spec, error) {
 	spec := Spec{Name: v.Name, HostPath: v.HostPath}
+	if shared := pod.Spec.SecurityContext; shared != nil && v.HostPath == nil {
+		// These volumes begin empty or are the node's to write, so fsGroupChangePolicy has no say.
+		spec.Group = shared.FSGroup
+	}
 	switch {
-	case v.HostPath != nil, v.EmptyDir != nil && v.EmptyDir.Medium == corev1.StorageMediumDefault:
+	case v.HostPath != nil:
 		return spec, nil
-	case v.EmptyDir != nil && v.EmptyDir.Medium == corev1.StorageMediumMemory:
-		spec.MemoryBytes = memoryFor(pod, v.EmptyDir, node)
-		return spec, nil
+	case v.EmptyDir != nil:
+		return emptyDir(spec, v.EmptyDir, pod, node)
 	case !Managed(v):
 		return spec, errors.New("this type of volume is not supported by Proa")
 	}
 
 	sources, defaultMode := asProjected(v)
-	p := projection{files: map[string]File{}, defaultMode: defaultMode}
+	p := projection{files: map[string]File{}, defaultMode: defaultMode, grouped: spec.Group != nil}
+	var failures []error
 	spec.Files = p.files
 	for _, source := range sources {
 		var err error
@@ -95,23 +103,9 @@ func Resolve(v *corev1.Volume, pod *corev1.Pod, cluster client.Reader, node core
 		case source.DownwardAPI != nil:
 			err = p.addDownward(pod, source.DownwardAPI.Items, node)
 		}
-		if err != nil {
-			return spec, err
-		}
+		failures = append(failures, err)
 	}
-	return spec, nil
-}
-
-func memoryFor(pod *corev1.Pod, dir *corev1.EmptyDirVolumeSource, node corev1.ResourceList) int64 {
-	size := node.Memory().Value()
-	limits := resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{})
-	if limit := limits.Memory().Value(); limit > 0 {
-		size = min(size, limit)
-	}
-	if dir.SizeLimit != nil && dir.SizeLimit.Value() > 0 {
-		size = min(size, dir.SizeLimit.Value())
-	}
-	return size
+	return spec, utilerrors.Reduce(utilerrors.NewAggregate(failures))
 }
 
 // configMapBytes and secretBytes return nil only for an object that does not exist.
@@ -143,10 +137,22 @@ func secretBytes(secret *corev1.Secret) map[string][]byte {
 type projection struct {
 	files       map[string]File
 	defaultMode *int32
+	// grouped lets the Pod's fsGroup read every file.
+	grouped bool
 }
 
 func (p projection) add(name string, data []byte, mode *int32) {
-	p.files[path.Clean(name)] = File{Data: data, Mode: fs.FileMode(*cmp.Or(mode, p.defaultMode, new(int32(0o644))))}
+	file := File{Data: data, Mode: fs.FileMode(*cmp.Or(mode, p.defaultMode, new(int32(0o644))))}
+	if p.grouped {
+		file.Mode |= 0o440
+	}
+	p.files[path.Clean(name)] = file
+}
+
+// missingKey words the lack of a key for each kind.
+var missingKey = map[string]string{
+	"configmap": "configmap references non-existent config key",
+	"secret":    "references non-existent secret key",
 }
 
 func (p projection) addKeys(kind, name string, data map[string][]byte, items []corev1.KeyToPath, optional *bool) error {
@@ -163,7 +169,7 @@ func (p projection) addKeys(kind, name string, data map[string][]byte, items []c
 		if value, found := data[item.Key]; found {
 			p.add(item.Path, value, item.Mode)
 		} else if required {
-			return fmt.Errorf("%s %q has no key %s", kind, name, item.Key)
+			return fmt.Errorf("%s: %s", missingKey[kind], item.Key)
 		}
 	}
 	return nil

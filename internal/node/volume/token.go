@@ -28,8 +28,8 @@ func (p projection) addToken(pod *corev1.Pod, source *corev1.ServiceAccountToken
 	if user := soleUser(pod); user != nil {
 		file.Mode, file.User = 0o600, int(*user)
 	}
-	if shared := pod.Spec.SecurityContext; shared != nil && shared.FSGroup != nil {
-		file.Mode, file.Group = 0o640, int(*shared.FSGroup)
+	if p.grouped {
+		file.Mode = 0o640
 	}
 	p.files[path.Clean(source.Path)] = file
 	return err
