@@ -63,7 +63,7 @@ func Start(c *cluster.Cluster, dir *datadir.Dir) (*Node, error) {
 // start runs no component until nothing more can fail.
 func (n *Node) start(dir *datadir.Dir) error {
 	c := n.cluster
-	images, err := image.Open(dir.Path(datadir.Images))
+	images, err := image.Open(dir.Path(datadir.Images), dir.Path("certs.d"), "/etc/containerd/certs.d")
 	if err != nil {
 		return err
 	}
