@@ -161,3 +161,6 @@ func writeJSON(path string, value any) error {
 	}
 	return os.WriteFile(path, data, 0o600)
 }
+
+// Dir is where the store is.
+func (s *Store) Dir() string { return s.dir }
