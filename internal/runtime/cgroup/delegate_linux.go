@@ -17,7 +17,7 @@ const hostLeaf = "proa-host"
 // moveRounds bounds the chase after processes that fork while they are being moved.
 const moveRounds = 20
 
-var delegated = []string{"cpu", "memory", "pids"}
+var delegated = []string{"cpu", "cpuset", "hugetlb", "memory", "pids"}
 
 // Delegate lets the children of g be limited. On v2 a group with limited children may hold
 // no process, so any that it has move to a leaf below it, until Release.
@@ -26,13 +26,9 @@ func (g Group) Delegate() error {
 		return nil
 	}
 	d := g[0]
-	available, err := d.read("cgroup.controllers")
-	if err != nil {
-		return err
-	}
-	enable := signed("+", available)
+	enable, err := d.controllersToEnable()
 	if enable == "" {
-		return nil
+		return err
 	}
 	for range moveRounds {
 		if err = d.write("cgroup.subtree_control", enable); !errors.Is(err, unix.EBUSY) {
@@ -50,6 +46,24 @@ func (g Group) Delegate() error {
 	return nil
 }
 
+// Obtain has the groups above g hand down the controllers that we use, as crun and runc would.
+// On v2, systemd gives a login session only some of them.
+func (g Group) Obtain() {
+	if parent, ok := g.Parent(); ok && g.Unified() {
+		parent.Obtain()
+		if enable, _ := parent[0].controllersToEnable(); enable != "" {
+			_ = parent[0].write("cgroup.subtree_control", enable) // A limit that needs one reports it missing.
+		}
+	}
+}
+
+func (d Dir) controllersToEnable() (string, error) {
+	available, err := d.read("cgroup.controllers")
+	return signed("+", slices.DeleteFunc(strings.Fields(available), func(controller string) bool {
+		return !slices.Contains(delegated, controller)
+	})), err
+}
+
 // Release puts back the processes that Delegate moved, unless g still has other children.
 func (g Group) Release() error {
 	if !g.Unified() {
@@ -63,7 +77,8 @@ func (g Group) Release() error {
 	if err != nil {
 		return err
 	}
-	if err := d.write("cgroup.subtree_control", signed("-", enabled)); err != nil {
+	// An engine enables more than we do, and any of them would keep processes out.
+	if err := d.write("cgroup.subtree_control", signed("-", strings.Fields(enabled))); err != nil {
 		return err
 	}
 	for range moveRounds {
@@ -75,15 +90,12 @@ func (g Group) Release() error {
 	return err
 }
 
-// signed spells the controllers we use, of those listed, for cgroup.subtree_control.
-func signed(sign, listed string) string {
-	var words []string
-	for controller := range strings.FieldsSeq(listed) {
-		if slices.Contains(delegated, controller) {
-			words = append(words, sign+controller)
-		}
+// signed spells controllers for cgroup.subtree_control.
+func signed(sign string, controllers []string) string {
+	if len(controllers) == 0 {
+		return ""
 	}
-	return strings.Join(words, " ")
+	return sign + strings.Join(controllers, " "+sign)
 }
 
 func move(from, to Dir) {

@@ -138,6 +138,31 @@ func (g Group) Child(name string) Group {
 	return child
 }
 
+// Parent returns the group above g, unless g is at the top of a hierarchy.
+func (g Group) Parent() (Group, bool) {
+	return g.Child(".."), len(g) > 0 && !slices.ContainsFunc(g, func(d Dir) bool { return d.Path == "/" })
+}
+
+// Children lists the names of the groups directly below g, in any hierarchy.
+func (g Group) Children() []string {
+	var names []string
+	for _, d := range g {
+		for _, child := range d.children() {
+			names = append(names, filepath.Base(child.Path))
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Processes lists those directly in the group.
+func (g Group) Processes() []int {
+	if memory := g.Only("memory"); len(memory) > 0 {
+		return memory[0].processes()
+	}
+	return nil
+}
+
 // Exists reports whether the group has been made, in any hierarchy.
 func (g Group) Exists() bool {
 	return slices.ContainsFunc(g, func(d Dir) bool { return unix.Access(d.file(""), unix.F_OK) == nil })

@@ -1,25 +1,26 @@
 package oci
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path"
 	"path/filepath"
 	"reflect"
-	"sync"
 
+	"github.com/proa-project/proa/internal/runtime"
 	"github.com/proa-project/proa/internal/runtime/cgroup"
+	"github.com/proa-project/proa/internal/runtime/meter"
+	"github.com/proa-project/proa/internal/runtime/qos"
 )
 
-// cgroups places a node's containers: each in its own group, in the node's, in the one that
-// Proa first started in.
+// cgroups places a node's containers: each in its own group, in the node's tree, in the group
+// that Proa first started in.
 type cgroups struct {
 	file, name    string
 	base, current cgroup.Group
-
-	mu       sync.Mutex
-	prepared bool
+	settings      runtime.Settings
+	tree          *qos.Tree
+	meter         meter.Meter
 }
 
 func openCgroups(config Config) (*cgroups, error) {
@@ -31,25 +32,31 @@ func openCgroups(config Config) (*cgroups, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &cgroups{file: filepath.Join(config.Dir, "cgroup.json"), name: name, current: current}
+	c := &cgroups{file: filepath.Join(config.Dir, "cgroup.json"), name: name, current: current, settings: config.Settings}
 	if !readRecord(c.file, &c.base) {
 		c.base = current
 	}
+	c.tree = qos.NewTree(c.base, name, c.settings)
 	return c, nil
 }
 
 // settle keeps the recorded base for as long as anything of ours is in it.
 func (c *cgroups) settle(supervised bool) error {
-	if supervised || c.node().Exists() {
+	if c.node().Exists() {
+		return c.tree.Prepare()
+	}
+	if supervised {
 		return nil
 	}
-	c.base = c.current
+	c.base, c.tree = c.current, qos.NewTree(c.current, c.name, c.settings)
 	return writeRecord(c.file, c.base)
 }
 
-func (c *cgroups) node() cgroup.Group { return c.base.Child(c.name) }
+func (c *cgroups) node() cgroup.Group { return c.tree.Root }
 
-func (c *cgroups) container(of *container) cgroup.Group { return c.node().Child(of.id) }
+func (c *cgroups) pod(of *sandbox) cgroup.Group { return c.tree.Group(of.uid, of.QOS) }
+
+func (c *cgroups) container(of *container) cgroup.Group { return c.pod(of.sandbox).Child(of.id) }
 
 // specPath is a container's cgroupsPath. On v1 the base may differ between hierarchies, so
 // the path is relative to the supervisor's place.
@@ -57,7 +64,7 @@ func (c *cgroups) specPath(of *container) string {
 	if c.base.Unified() {
 		return c.container(of)[0].Path
 	}
-	return path.Join(c.name, of.id)
+	return path.Join(c.name, qos.Path(of.sandbox.uid, of.sandbox.QOS), of.id)
 }
 
 // place puts a new supervisor where specPath needs it.
@@ -68,20 +75,8 @@ func (c *cgroups) place(pid int) error {
 	return c.base.Add(pid)
 }
 
-// prepare makes the node's group, for the first container.
-func (c *cgroups) prepare() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.prepared {
-		return nil
-	}
-	err := errors.Join(c.node().Create(), c.base.Delegate(), c.node().Delegate())
-	c.prepared = err == nil
-	return err
-}
-
 func (c *cgroups) remove() error {
-	if err := errors.Join(c.node().Remove(), c.base.Release()); err != nil {
+	if err := c.tree.Remove(); err != nil {
 		return err
 	}
 	return os.RemoveAll(c.file)
