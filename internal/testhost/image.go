@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -78,6 +81,24 @@ func Registry(t testing.TB) string {
 	return server.Listener.Addr().String()
 }
 
+// PrivateRegistry is a Registry that serves only pulls with the given login. It shows, at the
+// address private, what has been pushed to the address open.
+func PrivateRegistry(t testing.TB, username, password string) (private, open string) {
+	t.Helper()
+	open = Registry(t)
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: open})
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if u, p, _ := r.BasicAuth(); u != username || p != password {
+			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	t.Cleanup(server.Close)
+	return server.Listener.Addr().String(), open
+}
+
 // Push uploads an image under a name such as Registry(t)+"/app:1".
 func Push(t testing.TB, imageName string, image v1.Image) {
 	t.Helper()
@@ -141,6 +162,9 @@ func build() (v1.Image, error) {
 }
 
 func compile() (program []byte, err error) {
+	if path := Prebuilt("app"); path != "" {
+		return os.ReadFile(path)
+	}
 	dir, err := os.MkdirTemp("", "proa-test-app")
 	if err != nil {
 		return nil, err

@@ -5,7 +5,10 @@ package testhost
 import (
 	"fmt"
 	"os"
+	"path/filepath"
+	"strconv"
 	"testing"
+	"time"
 )
 
 // Address is the test host's own, on eth0. Its /etc/resolv.conf names it too.
@@ -65,4 +68,20 @@ func Require(t testing.TB) {
 	default:
 		t.Skip(message)
 	}
+}
+
+// Prebuilt returns the path of a program in the directory that PROA_TEST_PROGRAMS names, for a
+// machine without Go. If that is unset it returns "", and the program is to be built.
+func Prebuilt(name string) string {
+	if dir := os.Getenv("PROA_TEST_PROGRAMS"); dir != "" {
+		return filepath.Join(dir, name)
+	}
+	return ""
+}
+
+// Patience stretches the time after which a test gives up by PROA_TEST_SLOWNESS, a whole
+// number, for an emulated machine.
+func Patience(usual time.Duration) time.Duration {
+	factor, _ := strconv.Atoi(os.Getenv("PROA_TEST_SLOWNESS")) // Unset is as good as 1.
+	return usual * time.Duration(max(factor, 1))
 }

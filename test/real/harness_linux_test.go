@@ -32,16 +32,18 @@ import (
 	"github.com/proa-project/proa/internal/testhost"
 )
 
-const (
-	appImage = "images.test/app:1"
-	patience = time.Minute
-)
+const appImage = "images.test/app:1"
+
+var patience = testhost.Patience(time.Minute)
 
 func TestMain(m *testing.M) { testhost.Main(m) }
 
 // program builds proa where the private host has a place that ends with it. Elsewhere it
 // goes where `make build` puts it.
 var program = sync.OnceValues(func() (string, error) {
+	if path := testhost.Prebuilt("proa"); path != "" {
+		return path, nil
+	}
 	path := must(filepath.Abs("../../bin/proa"))
 	if testhost.Available() {
 		path = "/run/bin/proa"

@@ -25,10 +25,9 @@ import (
 	"github.com/proa-project/proa/internal/testhost"
 )
 
-const (
-	testImage = "images.test/app:1"
-	patience  = 30 * time.Second
-)
+const testImage = "images.test/app:1"
+
+var patience = testhost.Patience(30 * time.Second)
 
 func TestMain(m *testing.M) {
 	if dir := os.Getenv(victimVariable); dir != "" {
