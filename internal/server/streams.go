@@ -16,7 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// A Pod's node answers its logs, exec and port-forward. The server checks the request and
+// A Pod's node answers its logs, exec, attach and port-forward. The server checks the request and
 // passes it on, in the form that upstream's kubelet takes.
 
 func (c *call) logs() error {
@@ -43,7 +43,25 @@ func (c *call) exec() error {
 	}); err != nil {
 		return err
 	}
-	query := url.Values{corev1.ExecCommandParam: c.query["command"]}
+	return c.toNodeOf(pod, path.Join("/exec", pod.Namespace, pod.Name, container), c.withStreams(url.Values{corev1.ExecCommandParam: c.query["command"]}))
+}
+
+func (c *call) attach() error {
+	pod, container, err := c.container()
+	if err != nil {
+		return err
+	}
+	if err := c.admitConnection(&corev1.PodAttachOptions{
+		TypeMeta: optionsKind("PodAttachOptions"), Container: container,
+		Stdin: c.flag("stdin"), Stdout: c.flag("stdout"), Stderr: c.flag("stderr"), TTY: c.flag("tty"),
+	}); err != nil {
+		return err
+	}
+	return c.toNodeOf(pod, path.Join("/attach", pod.Namespace, pod.Name, container), c.withStreams(url.Values{}))
+}
+
+// withStreams adds to a query the streams that the client asked for, under the node's names.
+func (c *call) withStreams(query url.Values) url.Values {
 	for ours, theirs := range map[string]string{
 		"stdin": corev1.ExecStdinParam, "stdout": corev1.ExecStdoutParam, "stderr": corev1.ExecStderrParam, "tty": corev1.ExecTTYParam,
 	} {
@@ -51,7 +69,7 @@ func (c *call) exec() error {
 			query.Set(theirs, "1")
 		}
 	}
-	return c.toNodeOf(pod, path.Join("/exec", pod.Namespace, pod.Name, container), query)
+	return query
 }
 
 func (c *call) portForward() error {
@@ -78,6 +96,9 @@ func (c *call) container() (*corev1.Pod, string, error) {
 	}
 	var names []string
 	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		names = append(names, container.Name)
+	}
+	for _, container := range pod.Spec.EphemeralContainers {
 		names = append(names, container.Name)
 	}
 	switch asked := c.query.Get("container"); {

@@ -31,6 +31,7 @@ type special struct {
 
 var specials = map[*kinds.Kind]map[string]special{
 	kinds.Pod: {
+		"attach":      {"PodAttachOptions", verbSet{"create", "get"}, (*call).attach},
 		"binding":     {"Binding", verbSet{"create"}, nil},
 		"eviction":    {"Eviction", verbSet{"create"}, nil},
 		"exec":        {"PodExecOptions", verbSet{"create", "get"}, (*call).exec},

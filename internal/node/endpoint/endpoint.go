@@ -1,4 +1,4 @@
-// Package endpoint is a node's HTTP endpoint for logs, exec and port-forward, with the
+// Package endpoint is a node's HTTP endpoint for logs, exec, attach and port-forward, with the
 // routes of upstream's kubelet. It has no listener: the API server passes it the requests
 // that it has authorized.
 package endpoint
@@ -65,6 +65,7 @@ var nodeActions = map[string]func(*Handler, http.ResponseWriter, *http.Request, 
 
 var podActions = map[string]func(h *Handler, w http.ResponseWriter, r *http.Request, pod *corev1.Pod, container string) error{
 	"containerLogs": (*Handler).logs,
+	"attach":        (*Handler).attach,
 	"exec":          (*Handler).exec,
 	"portForward": func(h *Handler, w http.ResponseWriter, r *http.Request, pod *corev1.Pod, _ string) error {
 		return h.portForward(w, r, pod)
@@ -107,7 +108,7 @@ func badRequest(format string, args ...any) error {
 
 // statusOf returns an empty status for a container that has none yet.
 func statusOf(pod *corev1.Pod, container string) corev1.ContainerStatus {
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses, pod.Status.EphemeralContainerStatuses) {
 		if status.Name == container {
 			return status
 		}

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cri-streaming/pkg/streaming/portforward"
+	"k8s.io/streaming/pkg/httpstream/wsstream"
 
 	"github.com/proa-project/proa/internal/runtime"
 )
@@ -19,16 +19,22 @@ import (
 const lingerTime = 30 * time.Second
 
 func (h *Handler) portForward(w http.ResponseWriter, r *http.Request, pod *corev1.Pod) error {
-	if strings.HasPrefix(r.Header.Get("Sec-WebSocket-Protocol"), "SPDY/") {
-		// Clients take a refused upgrade as their cue to use SPDY itself.
-		return badRequest("SPDY inside WebSocket is not supported")
-	}
+	tunnelled := wsstream.IsWebSocketRequestWithTunnelingProtocol(r)
 	options, err := portforward.NewV4Options(r)
-	if err != nil {
+	if err != nil && !tunnelled { // In SPDY each stream names its own port.
 		return badRequest("%v", err)
 	}
-	portforward.ServePortForward(w, r, forwarder{h.Runtime}, pod.Name, string(pod.UID), options,
-		streamIdleTimeout, streamCreationTimeout, portforward.SupportedProtocols)
+	w, r, cancel := whileConnected(w, r)
+	defer cancel()
+	serve := func(w http.ResponseWriter, r *http.Request) {
+		portforward.ServePortForward(w, r, forwarder{h.Runtime}, pod.Name, string(runtime.PodID(pod)), options,
+			streamIdleTimeout, streamCreationTimeout, portforward.SupportedProtocols)
+	}
+	if tunnelled {
+		untunnel(w, r, serve)
+	} else {
+		serve(w, r)
+	}
 	return nil
 }
 

@@ -128,6 +128,7 @@ func (e endpoint) addSubresources(kind *kinds.Kind) {
 			method: "get", action: "get", query: queryOf[corev1.PodLogOptions](),
 			result: &schema{Type: "string"}, produces: slices.Concat([]string{"text/plain"}, objectTypes),
 		})
+		e.beneath("attach").addConnect("PodAttachOptions", queryOf[corev1.PodAttachOptions](), "get", "post")
 		e.beneath("exec").addConnect("PodExecOptions", queryOf[corev1.PodExecOptions](), "get", "post")
 		e.beneath("portforward").addConnect("PodPortForwardOptions", queryOf[corev1.PodPortForwardOptions](), "get", "post")
 	}
