@@ -18,7 +18,6 @@ import (
 
 	"github.com/proa-project/proa/internal/runtime"
 	"github.com/proa-project/proa/internal/runtime/image"
-	"github.com/proa-project/proa/internal/runtime/logs"
 	"github.com/proa-project/proa/internal/runtime/supervisor"
 )
 
@@ -61,6 +60,14 @@ type containerRecord struct {
 	MessagePolicy corev1.TerminationMessagePolicy `json:"messagePolicy,omitempty"`
 	Terminal      bool                            `json:"terminal,omitempty"`
 	StdinOnce     bool                            `json:"stdinOnce,omitempty"`
+	// Pause marks the one that only holds its Pod's process namespace.
+	Pause bool `json:"pause,omitempty"`
+}
+
+func newID() string {
+	var id [32]byte
+	_, _ = rand.Read(id[:]) // It never fails.
+	return hex.EncodeToString(id[:])
 }
 
 func newContainer(s *sandbox, id string) *container {
@@ -99,9 +106,7 @@ func (r *Runtime) StartContainer(_ context.Context, spec runtime.ContainerSpec) 
 	if running == nil {
 		return runtime.Container{}, fmt.Errorf("the sandbox of Pod %s is not running", spec.Pod.UID)
 	}
-	var id [32]byte
-	_, _ = rand.Read(id[:]) // It never fails.
-	c := newContainer(s, hex.EncodeToString(id[:]))
+	c := newContainer(s, newID())
 	started, err := r.start(c, spec, running)
 	if err != nil {
 		return runtime.Container{}, errors.Join(err, r.discard(c))
@@ -150,17 +155,18 @@ func (r *Runtime) prepare(c *container, spec runtime.ContainerSpec, running *run
 	if err != nil {
 		return err
 	}
-	if c.containerRecord, err = r.describe(spec, content); err != nil {
+	if c.containerRecord, err = describe(spec, content); err != nil {
 		return err
 	}
-	c.SandboxID = running.ID
+	c.SandboxID, c.Engine = running.ID, running.Engine
 	if err := os.MkdirAll(c.path(bundleDir), 0o700); err != nil {
 		return err
 	}
-	if err := mountRoot(c, content.Layers); err != nil {
+	at := &stage{c: c}
+	if err := mountRoot(at, content.Layers); err != nil {
 		return err
 	}
-	config, err := r.specification(c, spec, content.Config, running.Hostname)
+	config, err := r.specification(at, spec, content.Config, running.Hostname)
 	if err != nil {
 		return err
 	}
@@ -169,7 +175,7 @@ func (r *Runtime) prepare(c *container, spec runtime.ContainerSpec, running *run
 	if err := writeRecord(c.path(containerFile), c.containerRecord); err != nil {
 		return err
 	}
-	if err := errors.Join(r.prepareLog(c), logs.CreateMessageFile(c.path(messageFile))); err != nil {
+	if err := r.prepareLog(c); err != nil {
 		return err
 	}
 	if err := r.limit(c, spec, config); err != nil {
@@ -178,7 +184,7 @@ func (r *Runtime) prepare(c *container, spec runtime.ContainerSpec, running *run
 	return writeRecord(c.path(specFile), config)
 }
 
-func (r *Runtime) describe(spec runtime.ContainerSpec, content image.Content) (containerRecord, error) {
+func describe(spec runtime.ContainerSpec, content image.Content) (containerRecord, error) {
 	stopSignal := content.Config.StopSignal
 	if hooks := spec.Container.Lifecycle; hooks != nil && hooks.StopSignal != nil {
 		stopSignal = string(*hooks.StopSignal)
@@ -191,13 +197,17 @@ func (r *Runtime) describe(spec runtime.ContainerSpec, content image.Content) (c
 	return containerRecord{
 		Name: spec.Container.Name, Attempt: spec.Attempt, Note: spec.Note,
 		Image: spec.Image.Name, ImageID: spec.Image.ID, StartedAt: time.Now().UTC(),
-		StopSignal: signal, Grace: time.Duration(grace) * time.Second, Engine: *r.engine,
+		StopSignal: signal, Grace: time.Duration(grace) * time.Second,
 		MessagePolicy: spec.Container.TerminationMessagePolicy, Terminal: spec.Container.TTY, StdinOnce: spec.Container.StdinOnce,
 	}, err
 }
 
 // register is called with Runtime.mu held.
 func (r *Runtime) register(c *container) {
+	if c.Pause {
+		c.sandbox.pause = c
+		return
+	}
 	r.containers[c.id] = c
 	c.sandbox.containers = append(c.sandbox.containers, c)
 }

@@ -3,6 +3,7 @@ package oci
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,12 +20,14 @@ import (
 // engineLog is where, in a process's directory, the engine says what went wrong.
 const engineLog = "engine.log"
 
-// engine is the OCI runtime program, crun or runc.
+// engine is the OCI runtime program: crun, runc, or one that takes their command line.
 type engine struct {
 	Path string `json:"path"`
 	// OwnCgroups is set if we make the container's cgroups and start the engine inside them.
 	// On v1, crun can neither nest them under ours nor enter them without a long wait.
 	OwnCgroups bool `json:"ownCgroups,omitempty"`
+	// NeedsDelete is set if it may hold more for a container than its cgroups and its state directory.
+	NeedsDelete bool `json:"needsDelete,omitempty"`
 }
 
 // banners remembers, by path, what each engine has said of itself.
@@ -68,6 +71,19 @@ func (e *engine) banner() string {
 		return string(output)
 	}))
 	return ask.(func() string)()
+}
+
+// family is the name that it gives itself, which sees through links and wrappers.
+func (e *engine) family() string {
+	name, _, _ := strings.Cut(e.banner(), " ")
+	return name
+}
+
+// delete has the engine drop what it holds for a container that has ended.
+func (e *engine) delete(root, id string) {
+	ctx, cancel := context.WithTimeout(context.Background(), forceTimeout)
+	defer cancel()
+	_ = exec.CommandContext(ctx, e.Path, "--root", root, "delete", "--force", id).Run() // It may never have known it.
 }
 
 func (e *engine) version() string {

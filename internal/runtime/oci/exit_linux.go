@@ -2,6 +2,7 @@ package oci
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"time"
@@ -31,7 +32,7 @@ func (r *Runtime) conclude(c *container, exit *supervisor.Exit) (report func()) 
 		exit = supervisor.RecordedExit(c.dir)
 	}
 	result := r.interpret(c, exit)
-	if result.Message == "" && c.Name != "" {
+	if result.Message == "" && !c.Pause {
 		result.Message = logs.TerminationMessage(c.path(messageFile), c.logPath(), c.MessagePolicy, result.Code)
 	}
 	if exit == nil {
@@ -45,7 +46,7 @@ func (r *Runtime) conclude(c *container, exit *supervisor.Exit) (report func()) 
 	c.exit = &result
 	close(c.ended)
 	exited, status := r.exited, c.status()
-	if exited == nil {
+	if exited == nil || c.Pause {
 		return nil
 	}
 	return func() { exited(status) }
@@ -95,10 +96,13 @@ func (r *Runtime) dismantle(c *container) error {
 	if !exists(c.path(bundleDir)) {
 		return nil
 	}
+	if c.Engine.NeedsDelete {
+		c.Engine.delete(r.engineDir(), c.id)
+	}
 	if err := r.cgroups.container(c).Remove(); err != nil {
 		return err
 	}
-	if err := unmount(c.path(rootDir)); err != nil {
+	if err := errors.Join(c.removeStage(), unmount(c.path(rootDir))); err != nil {
 		return err
 	}
 	// With the cgroups gone, this is all that the engine's own `delete` would do.

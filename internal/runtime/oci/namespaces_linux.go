@@ -8,7 +8,6 @@ import (
 	"os"
 	goruntime "runtime"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
@@ -31,72 +30,61 @@ func ownNamespaces(pod *corev1.Pod) []string {
 	return kinds
 }
 
+func cloneFlag(kind string) int {
+	return map[string]int{"net": unix.CLONE_NEWNET, "uts": unix.CLONE_NEWUTS, "ipc": unix.CLONE_NEWIPC}[kind]
+}
+
 // pinNamespaces makes a Pod's namespaces. Bind mounts keep them alive, with no process.
 func pinNamespaces(s *sandbox, spec runtime.SandboxSpec) error {
 	kinds := ownNamespaces(spec.Pod)
-	settings, err := sysctls(spec.Pod)
-	if err != nil {
-		return err
-	}
-	return visit(kinds, func() error {
-		flags := map[string]int{"net": unix.CLONE_NEWNET, "uts": unix.CLONE_NEWUTS, "ipc": unix.CLONE_NEWIPC}
-		for _, kind := range kinds {
-			if err := unix.Unshare(flags[kind]); err != nil {
-				return fmt.Errorf("make a %s namespace: %w", kind, err)
-			}
-			if err := os.WriteFile(s.namespacePath(kind), nil, 0o600); err != nil {
-				return err
-			}
-			if err := mount(threadNamespaces+kind, s.namespacePath(kind), "", unix.MS_BIND, ""); err != nil {
-				return err
-			}
-		}
+	setUp := func() error {
 		if slices.Contains(kinds, "uts") {
 			if err := unix.Sethostname([]byte(spec.Hostname)); err != nil {
 				return fmt.Errorf("set the hostname %q: %w", spec.Hostname, err)
 			}
 		}
-		for _, setting := range settings {
-			if err := os.WriteFile("/proc/sys/"+strings.ReplaceAll(setting.Name, ".", "/"), []byte(setting.Value), 0); err != nil {
-				return fmt.Errorf("set sysctl %s to %q: %w", setting.Name, setting.Value, err)
+		return writeSysctls(spec.Pod, defaultSysctls(spec.Pod))
+	}
+	if s.HostID != 0 {
+		if err := pinUserNamespace(s, kinds); err != nil {
+			return err
+		}
+		return s.enter(kinds, setUp)
+	}
+	return visit(kinds, func() error {
+		for _, kind := range kinds {
+			if err := unix.Unshare(cloneFlag(kind)); err != nil {
+				return fmt.Errorf("make a %s namespace: %w", kind, err)
+			}
+			if err := pin(threadNamespaces+kind, s.namespacePath(kind)); err != nil {
+				return err
 			}
 		}
-		return nil
+		return setUp()
 	})
 }
 
-// sysctls returns what to set in a Pod's namespaces. As on a kubelet that was told nothing
-// else, a Pod may ask only for settings that cannot affect another.
-func sysctls(pod *corev1.Pod) ([]corev1.Sysctl, error) {
-	var settings []corev1.Sysctl
-	if !pod.Spec.HostNetwork { // As under containerd, anyone may bind a low port, and ping.
-		settings = []corev1.Sysctl{
-			{Name: "net.ipv4.ip_unprivileged_port_start", Value: "0"},
-			{Name: "net.ipv4.ping_group_range", Value: "0 2147483647"},
-		}
+func pin(namespace, path string) error {
+	if err := os.WriteFile(path, nil, 0o600); err != nil {
+		return err
 	}
-	if pod.Spec.SecurityContext == nil {
-		return settings, nil
-	}
-	for _, setting := range pod.Spec.SecurityContext.Sysctls {
-		var namespace string
-		switch strings.ReplaceAll(setting.Name, "/", ".") {
-		case "kernel.shm_rmid_forced":
-			namespace = "ipc"
-		case "net.ipv4.ip_local_port_range", "net.ipv4.ip_local_reserved_ports", "net.ipv4.ip_unprivileged_port_start",
-			"net.ipv4.ping_group_range", "net.ipv4.tcp_syncookies", "net.ipv4.tcp_fin_timeout",
-			"net.ipv4.tcp_keepalive_time", "net.ipv4.tcp_keepalive_intvl", "net.ipv4.tcp_keepalive_probes",
-			"net.ipv4.tcp_rmem", "net.ipv4.tcp_wmem":
-			namespace = "net"
-		default:
-			return nil, fmt.Errorf("forbidden sysctl: %q not allowlisted", setting.Name)
+	return mount(namespace, path, "", unix.MS_BIND, "")
+}
+
+// enter runs work on a thread that is in some of the Pod's namespaces.
+func (s *sandbox) enter(kinds []string, work func() error) error {
+	return visit(kinds, func() error {
+		for _, kind := range kinds {
+			namespace, err := os.Open(s.namespacePath(kind))
+			if err != nil {
+				return err
+			}
+			if err := errors.Join(unix.Setns(int(namespace.Fd()), cloneFlag(kind)), namespace.Close()); err != nil {
+				return fmt.Errorf("enter the Pod's %s namespace: %w", kind, err)
+			}
 		}
-		if !slices.Contains(ownNamespaces(pod), namespace) {
-			return nil, fmt.Errorf("forbidden sysctl: %q not allowed with host %s enabled", setting.Name, namespace)
-		}
-		settings = append(settings, setting)
-	}
-	return settings, nil
+		return work()
+	})
 }
 
 // visit runs work on a thread of its own, which work may move to other namespaces of the
@@ -148,18 +136,8 @@ func (r *Runtime) Dial(ctx context.Context, pod types.UID, port int32) (conn net
 	}
 	if running.HostNetwork {
 		err = dial()
-		return conn, err
+	} else {
+		err = s.enter([]string{"net"}, dial)
 	}
-	namespace, err := os.Open(s.namespacePath("net"))
-	if err != nil {
-		return nil, err
-	}
-	defer closeAll(namespace)
-	err = visit([]string{"net"}, func() error {
-		if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err != nil {
-			return fmt.Errorf("enter the Pod's network: %w", err)
-		}
-		return dial()
-	})
 	return conn, err
 }

@@ -21,11 +21,13 @@ var errClosed = errors.New("the container runtime is closed")
 
 // Runtime implements runtime.Runtime.
 type Runtime struct {
-	config  Config
-	lock    *os.File
-	engine  *engine
-	cgroups *cgroups
-	link    *link
+	config   Config
+	lock     *os.File
+	engine   *engine
+	cgroups  *cgroups
+	link     *link
+	appArmor appArmor
+	features func() runtime.Features
 	// watching counts the goroutines that Close waits for, such as those that clear up after containers.
 	watching sync.WaitGroup
 	closed   chan struct{}
@@ -86,6 +88,7 @@ func open(config Config) (r *Runtime, err error) {
 	if r.cgroups, err = openCgroups(r.config); err != nil {
 		return nil, errors.Join(err, r.lock.Close())
 	}
+	r.appArmor.name, r.features = "proa-"+config.ID, sync.OnceValue(r.findFeatures)
 	r.link = &link{dir: r.config.Dir, log: config.Log, place: r.cgroups.place, sockets: map[string]*os.File{}}
 	return r, nil
 }
@@ -146,6 +149,3 @@ func (r *Runtime) KeepSocket(name string, open func() (*os.File, error)) (*os.Fi
 func (r *Runtime) podsDir() string { return filepath.Join(r.config.Dir, "pods") }
 
 func (r *Runtime) engineDir() string { return filepath.Join(r.config.Dir, "engine") }
-
-// Features implements runtime.Runtime.
-func (r *Runtime) Features() runtime.Features { return runtime.Features{} }

@@ -42,6 +42,7 @@ type sandbox struct {
 	// Guarded by Runtime.mu.
 	running    *runningRecord
 	containers []*container
+	pause      *container
 }
 
 type sandboxRecord struct {
@@ -50,6 +51,8 @@ type sandboxRecord struct {
 	QOS       corev1.PodQOSClass `json:"qos"`
 	// LogDir is the setting under which the Pod began.
 	LogDir string `json:"logDir"`
+	// HostID is the host's user and group that the Pod's root is, if it has a user namespace.
+	HostID uint32 `json:"hostID,omitempty"`
 }
 
 type runningRecord struct {
@@ -58,6 +61,7 @@ type runningRecord struct {
 	Addresses   []netip.Addr `json:"addresses"`
 	HostNetwork bool         `json:"hostNetwork,omitempty"`
 	Hostname    string       `json:"hostname"`
+	Engine      engine       `json:"engine"`
 }
 
 func (s *sandbox) path(name string) string { return filepath.Join(s.dir, name) }
@@ -131,20 +135,37 @@ func (r *Runtime) createSandbox(spec runtime.SandboxSpec) (*sandbox, error) {
 		uid: spec.Pod.UID, dir: filepath.Join(r.podsDir(), uid),
 		sandboxRecord: sandboxRecord{Namespace: spec.Pod.Namespace, Name: spec.Pod.Name, QOS: spec.Pod.Status.QOSClass, LogDir: r.config.LogDir},
 	}
-	if err := os.MkdirAll(s.path(containersDir), 0o700); err != nil {
+	if err := r.enrol(s, hasOwnUsers(spec.Pod)); err != nil {
 		return nil, err
 	}
-	if err := writeRecord(s.path(sandboxFile), s.sandboxRecord); err != nil {
+	if err := cmp.Or(os.MkdirAll(s.path(containersDir), 0o700), writeRecord(s.path(sandboxFile), s.sandboxRecord)); err != nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.sandboxes, s.uid)
 		return nil, errors.Join(err, os.RemoveAll(s.dir))
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.sandboxes[s.uid] = s
 	return s, nil
 }
 
+// enrol adds a sandbox to the others, and in the same step gives it IDs that none of them has.
+func (r *Runtime) enrol(s *sandbox, ownUsers bool) (err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if ownUsers {
+		if s.HostID, err = r.freeHostID(s); err != nil {
+			return err
+		}
+	}
+	r.sandboxes[s.uid] = s
+	return nil
+}
+
 func (r *Runtime) furnish(ctx context.Context, s *sandbox, spec runtime.SandboxSpec) (running *runningRecord, err error) {
-	running = &runningRecord{ID: rand.Text(), HostNetwork: spec.Pod.Spec.HostNetwork, Hostname: spec.Hostname}
+	engine, err := r.engineFor(spec.Handler)
+	if err != nil {
+		return nil, err
+	}
+	running = &runningRecord{ID: rand.Text(), Engine: *engine, HostNetwork: spec.Pod.Spec.HostNetwork, Hostname: spec.Hostname}
 	if err := os.Mkdir(s.path(sharedDir), 0o700); err != nil {
 		return nil, err
 	}
@@ -173,6 +194,8 @@ func (r *Runtime) furnish(ctx context.Context, s *sandbox, spec runtime.SandboxS
 		writeShared(s.path("hosts"), hosts),
 		writeShared(s.path("hostname"), []byte(running.Hostname+"\n")),
 		writeShared(s.path("resolv.conf"), spec.ResolvConf),
+		s.giveToRoot(s.path("hosts"), s.path("hostname"), s.path("resolv.conf"), s.path(shmDir)),
+		setSysctls(s, spec.Pod),
 	); err != nil {
 		return nil, err
 	}
@@ -192,6 +215,9 @@ func (r *Runtime) stopSandbox(ctx context.Context, s *sandbox) error {
 	r.mu.Lock()
 	s.running = nil
 	containers := slices.Clone(s.containers)
+	if s.pause != nil {
+		containers = append(containers, s.pause)
+	}
 	r.mu.Unlock()
 	for _, c := range containers {
 		if err := r.signal(c, unix.SIGKILL); err != nil {
@@ -205,6 +231,9 @@ func (r *Runtime) stopSandbox(ctx context.Context, s *sandbox) error {
 		if err := r.dismantle(c); err != nil {
 			return err
 		}
+	}
+	if err := r.dropPause(s); err != nil {
+		return err
 	}
 	if !exists(s.path(sharedDir)) {
 		return nil

@@ -1,13 +1,17 @@
 package oci
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/moby/profiles/seccomp"
@@ -39,12 +43,13 @@ func effectiveSecurity(pod *corev1.Pod, container *corev1.Container) corev1.Secu
 		security.RunAsUser = cmp.Or(security.RunAsUser, shared.RunAsUser)
 		security.RunAsGroup = cmp.Or(security.RunAsGroup, shared.RunAsGroup)
 		security.SeccompProfile = cmp.Or(security.SeccompProfile, shared.SeccompProfile)
+		security.AppArmorProfile = cmp.Or(security.AppArmorProfile, shared.AppArmorProfile)
 	}
 	return security
 }
 
 // confine sets what a container may do.
-func confine(config *specs.Spec, security corev1.SecurityContext) (err error) {
+func (r *Runtime) confine(config *specs.Spec, security corev1.SecurityContext) (err error) {
 	granted := capabilities(security, hasCapability)
 	config.Process.Capabilities = &specs.LinuxCapabilities{Bounding: granted, Effective: granted, Permitted: granted}
 	config.Process.NoNewPrivileges = security.AllowPrivilegeEscalation != nil && !*security.AllowPrivilegeEscalation
@@ -54,15 +59,44 @@ func confine(config *specs.Spec, security corev1.SecurityContext) (err error) {
 		return nil
 	}
 	config.Linux.Resources.Devices = deviceRules()
-	config.Linux.MaskedPaths, config.Linux.ReadonlyPaths = strings.Fields(maskedPaths), strings.Fields(readOnlyPaths)
-	switch profile := security.SeccompProfile; {
-	case profile == nil || profile.Type == corev1.SeccompProfileTypeUnconfined:
-	case profile.Type == corev1.SeccompProfileTypeRuntimeDefault:
-		config.Linux.Seccomp, err = seccomp.GetDefaultProfile(config)
-	default: // Running it unconfined would be worse than not running it.
-		err = fmt.Errorf("seccomp profiles of type %s: %w", profile.Type, errors.ErrUnsupported)
+	if security.ProcMount == nil || *security.ProcMount != corev1.UnmaskedProcMount {
+		config.Linux.MaskedPaths, config.Linux.ReadonlyPaths = allMaskedPaths(), strings.Fields(readOnlyPaths)
 	}
+	if config.Process.ApparmorProfile, err = r.appArmor.profile(security.AppArmorProfile); err != nil {
+		return err
+	}
+	config.Linux.Seccomp, err = r.seccompFilter(config, security.SeccompProfile)
 	return err
+}
+
+var allMaskedPaths = sync.OnceValue(func() []string {
+	throttles, _ := filepath.Glob("/sys/devices/system/cpu/cpu[0-9]*/thermal_throttle") // The pattern is well formed.
+	return append(strings.Fields(maskedPaths), throttles...)
+})
+
+// seccompFilter returns nil for a container that may make any system call.
+func (r *Runtime) seccompFilter(config *specs.Spec, profile *corev1.SeccompProfile) (*specs.LinuxSeccomp, error) {
+	switch {
+	case profile == nil && !r.config.SeccompDefault, profile != nil && profile.Type == corev1.SeccompProfileTypeUnconfined:
+		return nil, nil
+	case profile == nil || profile.Type == corev1.SeccompProfileTypeRuntimeDefault:
+		return seccomp.GetDefaultProfile(config)
+	case profile.LocalhostProfile == nil || !filepath.IsLocal(*profile.LocalhostProfile):
+		return nil, errors.New("localhostProfile must be a path within the node's seccomp directory")
+	}
+	path := filepath.Join(r.config.SeccompDir, *profile.LocalhostProfile)
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot load seccomp profile %q: %w", path, err)
+	}
+	filter := &specs.LinuxSeccomp{}
+	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), filter); err != nil {
+		return nil, fmt.Errorf("decoding seccomp profile failed %q: %w", path, err)
+	}
+	if filter.DefaultAction == "" { // An engine would take it for no filter at all.
+		return nil, fmt.Errorf("seccomp profile %q has no defaultAction", path)
+	}
+	return filter, nil
 }
 
 // capabilities returns those that a container asks for and that we have to give. A name

@@ -54,7 +54,8 @@ func (r *Runtime) shutDown(ctx context.Context) error {
 	}
 	stopping.Wait()
 	r.link.close()
-	return errors.Join(errors.Join(errs...), r.stowLogs(), supervisor.Quit(r.config.Dir), r.cgroups.remove(), os.RemoveAll(r.engineDir()))
+	return errors.Join(errors.Join(errs...), r.stowLogs(),
+		supervisor.Quit(r.config.Dir), r.cgroups.remove(), r.appArmor.unload(), os.RemoveAll(r.engineDir()))
 }
 
 // stopGracefully returns when each container has ended, or been killed for taking too long.

@@ -12,6 +12,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/proa-project/proa/internal/runtime"
 )
@@ -23,7 +24,8 @@ const (
 )
 
 // specification describes a container, whose root is mounted, to the engine.
-func (r *Runtime) specification(c *container, spec runtime.ContainerSpec, image v1.Config, hostname string) (*specs.Spec, error) {
+func (r *Runtime) specification(at *stage, spec runtime.ContainerSpec, image v1.Config, hostname string) (*specs.Spec, error) {
+	c := at.c
 	security := effectiveSecurity(spec.Pod, spec.Container)
 	user, err := resolveUser(c.path(rootDir), image.User, spec.Pod.Spec.SecurityContext, security)
 	if err != nil {
@@ -37,20 +39,34 @@ func (r *Runtime) specification(c *container, spec runtime.ContainerSpec, image 
 	if spec.Container.TTY {
 		defaults = append(defaults, "TERM=xterm")
 	}
+	processes, err := r.processNamespace(c.sandbox, spec)
+	if err != nil {
+		return nil, err
+	}
+	root, err := at.reachable(c.path(rootDir))
+	if err != nil {
+		return nil, err
+	}
 	config := &specs.Spec{
 		Version: specVersion,
-		Root:    &specs.Root{Path: c.path(rootDir), Readonly: isTrue(security.ReadOnlyRootFilesystem)},
+		Root:    &specs.Root{Path: root, Readonly: isTrue(security.ReadOnlyRootFilesystem)},
 		Process: &specs.Process{
 			Args: args, Env: mergeEnv(defaults, image.Env, spec.Env), User: user, Terminal: spec.Container.TTY,
 			Cwd: path.Join("/", cmp.Or(spec.Container.WorkingDir, image.WorkingDir)),
 		},
-		Mounts: mounts(c, spec, isTrue(security.Privileged), isTrue(security.ReadOnlyRootFilesystem)),
-		Linux: &specs.Linux{
-			Namespaces: namespaces(c.sandbox, spec),
-			Resources:  &specs.LinuxResources{},
-		},
+		Linux: c.sandbox.linux(spec.Pod, processes),
 	}
-	return config, confine(config, security)
+	privileged := isTrue(security.Privileged)
+	if privileged && r.cgroups.base.Unified() && c.sandbox.HostID == 0 { // As under containerd, it sees the host's cgroups.
+		config.Linux.Namespaces = slices.DeleteFunc(config.Linux.Namespaces, func(n specs.LinuxNamespace) bool { return n.Type == specs.CgroupNamespace })
+	}
+	if config.Linux.Sysctl, err = engineSysctls(c.sandbox, spec.Pod); err != nil {
+		return nil, err
+	}
+	if err := r.addMounts(config, at, spec, privileged); err != nil {
+		return nil, err
+	}
+	return config, r.confine(config, security)
 }
 
 func commandLine(spec runtime.ContainerSpec, image v1.Config) []string {
@@ -79,59 +95,21 @@ func mergeEnv(lists ...[]string) []string {
 	return env
 }
 
-func namespaces(s *sandbox, spec runtime.ContainerSpec) []specs.LinuxNamespace {
+// linux puts a container in its Pod's namespaces. Its processes get one of their own, unless
+// they are the host's or there is the path of another to join.
+func (s *sandbox) linux(pod *corev1.Pod, processes string) *specs.Linux {
 	list := []specs.LinuxNamespace{{Type: specs.MountNamespace}, {Type: specs.CgroupNamespace}}
-	if !spec.Pod.Spec.HostPID {
-		list = append(list, specs.LinuxNamespace{Type: specs.PIDNamespace})
+	if !pod.Spec.HostPID {
+		list = append(list, specs.LinuxNamespace{Type: specs.PIDNamespace, Path: processes})
+	}
+	if s.HostID != 0 {
+		list = append(list, specs.LinuxNamespace{Type: specs.UserNamespace, Path: s.namespacePath("user")})
 	}
 	types := map[string]specs.LinuxNamespaceType{"net": specs.NetworkNamespace, "uts": specs.UTSNamespace, "ipc": specs.IPCNamespace}
-	for _, kind := range ownNamespaces(spec.Pod) {
+	for _, kind := range ownNamespaces(pod) {
 		list = append(list, specs.LinuxNamespace{Type: types[kind], Path: s.namespacePath(kind)})
 	}
-	return list
-}
-
-func mounts(c *container, spec runtime.ContainerSpec, privileged, readOnlyRoot bool) []specs.Mount {
-	s := c.sandbox
-	access := map[bool]string{true: "ro", false: "rw"}
-	special := func(target, kind string, options ...string) specs.Mount {
-		return specs.Mount{Destination: target, Type: kind, Source: kind, Options: append(options, "nosuid")}
-	}
-	bind := func(target, source string, readOnly bool, options ...string) specs.Mount {
-		return specs.Mount{Destination: target, Type: "bind", Source: source, Options: append(options, "rbind", "rprivate", access[readOnly])}
-	}
-	shm := s.path(shmDir)
-	if spec.Pod.Spec.HostIPC {
-		shm = "/dev/shm"
-	}
-	list := []specs.Mount{
-		special("/proc", "proc", "noexec", "nodev"),
-		special("/dev", "tmpfs", "strictatime", "mode=755", "size=65536k"),
-		special("/dev/pts", "devpts", "noexec", "newinstance", "ptmxmode=0666", "mode=0620", "gid=5"),
-		special("/dev/mqueue", "mqueue", "noexec", "nodev"),
-		special("/sys", "sysfs", "noexec", "nodev", access[!privileged]),
-		special("/sys/fs/cgroup", "cgroup", "noexec", "nodev", "relatime", access[!privileged]),
-		bind("/dev/shm", shm, false, "nosuid", "nodev", "noexec"),
-		bind("/etc/hosts", s.path("hosts"), false),
-		bind("/etc/hostname", s.path("hostname"), readOnlyRoot),
-		bind("/etc/resolv.conf", s.path("resolv.conf"), readOnlyRoot),
-	}
-	if at := spec.Container.TerminationMessagePath; at != "" {
-		list = append(list, bind(path.Join("/", at), c.path(messageFile), false))
-	}
-	for _, m := range spec.Mounts {
-		target := path.Join("/", m.Target)
-		list = slices.DeleteFunc(list, func(other specs.Mount) bool {
-			// The host's /dev comes with its own mounts.
-			return other.Destination == target || target == "/dev" && other.Type != "bind" && path.Dir(other.Destination) == target
-		})
-		list = append(list, bind(target, m.Source, m.ReadOnly))
-	}
-	// A mount would hide the deeper ones made before it.
-	slices.SortStableFunc(list, func(a, b specs.Mount) int {
-		return strings.Count(a.Destination, "/") - strings.Count(b.Destination, "/")
-	})
-	return list
+	return &specs.Linux{Namespaces: list, UIDMappings: s.idMappings(), GIDMappings: s.idMappings(), Resources: &specs.LinuxResources{}}
 }
 
 // parseSignal reads an image's stop signal: a number, or a name such as SIGQUIT or RTMIN+3.
