@@ -161,7 +161,7 @@ func TestUsage(t *testing.T) {
 	c.Apply(fmt.Sprintf(form, "b", "64Mi"))
 	expect(t, "the reason", pods(t, client)[0].Status.ContainerStatuses[0].State.Terminated.Reason, "OOMKilled")
 	summary := string(must(client.RESTClient().Get().AbsPath("/api/v1/nodes/sim-1/proxy/stats/summary").DoRaw(t.Context())))
-	expect(t, "the node and one container in "+summary, strings.Count(summary, `"usageNanoCores":250000000`), 2)
+	expect(t, "the node, all Pods, one Pod and its container in "+summary, strings.Count(summary, `"usageNanoCores":250000000`), 4)
 }
 
 // covers: plane.controller-switches
