@@ -128,7 +128,7 @@ func newNode(t testing.TB) *node {
 func configFor(t testing.TB, dir, id string, network runtime.Network) Config {
 	images, err := image.Open(filepath.Join(dir, "images"))
 	check(t, err)
-	return Config{Dir: filepath.Join(dir, "runtime"), ID: id, Images: images, Network: network}
+	return Config{Dir: filepath.Join(dir, "runtime"), ID: id, Images: images, Network: network, Settings: runtime.Settings{CPUPeriod: 100 * time.Millisecond}}
 }
 
 // reopen replaces the runtime, as a restart of Proa does, and returns what that adopts.
