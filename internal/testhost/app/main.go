@@ -17,6 +17,8 @@
 //	size               wait for a line, then print the terminal's WIDTHxHEIGHT
 //	allocate MIB       take that much memory and keep it
 //	ignore-term        survive SIGTERM, which otherwise ends it with code 0
+//
+// Other files add more.
 package main
 
 import (
@@ -35,6 +37,9 @@ import (
 
 	"golang.org/x/term"
 )
+
+// commands holds those that other files add.
+var commands = map[string]func(args []string) error{}
 
 var allocated [][]byte
 
@@ -123,6 +128,9 @@ func run(command string, args []string) error {
 	case "ignore-term":
 		signal.Ignore(syscall.SIGTERM)
 	default:
+		if other := commands[command]; other != nil {
+			return other(args)
+		}
 		return errors.New("no such command")
 	}
 	return nil
