@@ -10,9 +10,12 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/proa-project/proa/internal/node/kubeletconfig"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -55,6 +58,11 @@ type Options struct {
 	// APIServerFlags are those of kube-apiserver's flags that `proa up` takes, each as
 	// "--NAME=VALUE". They set up authentication, authorization, admission, encryption and audit.
 	APIServerFlags []string
+	// KubeletConfig is the path of a KubeletConfiguration file, for real and simulated nodes alike.
+	KubeletConfig string
+	// ContainerRuntimeEndpoint, such as "unix:///run/containerd/containerd.sock", has the real
+	// node run its Pods there, and not by itself.
+	ContainerRuntimeEndpoint string
 	// Log receives warnings and errors. Nil discards them.
 	Log *slog.Logger
 }
@@ -88,6 +96,8 @@ func (o *Options) check() error {
 		return fmt.Errorf("%d is not a port: choose from 1 to 65535, or 0 for any", o.Port)
 	case o.EventTTL < 0:
 		return fmt.Errorf("cannot keep Events for %v: choose a time such as 1h", o.EventTTL)
+	case o.Nodes == 0 && o.ContainerRuntimeEndpoint != "":
+		return errors.New("a container runtime is of no use without a real node")
 	case o.Nodes > 0 && o.DataDir == "":
 		return errors.New("a real node needs a data directory")
 	}
@@ -128,8 +138,15 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 }
 
 func (c *Cluster) start(ctx context.Context, options Options) error {
+	shared, err := c.readKubeletConfig(options.KubeletConfig)
+	if err != nil {
+		return err
+	}
+	var own kubeletconfig.Settings
 	if options.Nodes > 0 {
-		if err := hostnode.Check(); err != nil {
+		own = *cmp.Or(shared, kubeletconfig.Default())
+		own.RuntimeEndpoint = cmp.Or(options.ContainerRuntimeEndpoint, own.RuntimeEndpoint)
+		if err := hostnode.Check(own.RuntimeEndpoint); err != nil {
 			return err
 		}
 	}
@@ -147,7 +164,7 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 		return err
 	}
 	c.address = listener.Addr().(*net.TCPAddr).AddrPort()
-	if c.parts, err = c.startControlPlane(ctx, options); err != nil {
+	if c.parts, err = c.startControlPlane(ctx, options, shared); err != nil {
 		return errors.Join(err, listener.Close())
 	}
 	c.parts.Serve(listener)
@@ -158,7 +175,7 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 	}
 	var fromPods netip.AddrPort
 	if options.Nodes > 0 {
-		if c.host, err = hostnode.Start(c.parts, c.dir); err != nil {
+		if c.host, err = hostnode.Start(c.parts, c.dir, &own); err != nil {
 			return err
 		}
 		if fromPods, err = c.host.ServeAPI(c.address.Port()); err != nil {
@@ -177,6 +194,21 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 		}
 	}
 	return c.parts.AwaitReady(ctx, nodes)
+}
+
+// readKubeletConfig returns nil for no file.
+func (c *Cluster) readKubeletConfig(path string) (*kubeletconfig.Settings, error) {
+	if path == "" {
+		return nil, nil
+	}
+	read, ignored, err := kubeletconfig.Read(path)
+	if err != nil {
+		return nil, fmt.Errorf("--kubelet-config %s: %w", path, err)
+	}
+	if len(ignored) > 0 {
+		c.log.Warn("Proa does not act on some fields of the kubelet's configuration", "fields", strings.Join(ignored, ", "))
+	}
+	return read, nil
 }
 
 // identify takes the data directory, if there is one, and gives the cluster its credentials.
@@ -216,7 +248,7 @@ func listen(port int) (net.Listener, error) {
 	return listener, nil
 }
 
-func (c *Cluster) startControlPlane(ctx context.Context, options Options) (*cluster.Cluster, error) {
+func (c *Cluster) startControlPlane(ctx context.Context, options Options, nodes *kubeletconfig.Settings) (*cluster.Cluster, error) {
 	chosen, err := settings.Parse(options.APIServerFlags)
 	if err != nil {
 		return nil, err
@@ -229,7 +261,7 @@ func (c *Cluster) startControlPlane(ctx context.Context, options Options) (*clus
 	}
 	return cluster.Start(ctx, cluster.Config{
 		Loop: loop.NewReal(c.log), Backend: backend, Authority: c.keys.Authority, FrontProxy: c.keys.FrontProxy, TokenKey: c.keys.Token,
-		Settings: chosen, EventTTL: options.EventTTL, Disable: options.Disable, Controllers: options.Controllers, Log: c.log,
+		Settings: chosen, NodeSettings: nodes, EventTTL: options.EventTTL, Disable: options.Disable, Controllers: options.Controllers, Log: c.log,
 	})
 }
 

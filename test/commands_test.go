@@ -12,6 +12,8 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/proa-project/proa/internal/node/kubeletconfig"
+
 	"github.com/rogpeppe/go-internal/testscript"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -81,7 +83,14 @@ func (c *command) number(option string, otherwise float64) float64 {
 }
 
 func (c *command) startCluster() error {
-	return c.start(int(c.number("nodes", 0)), strings.Split(c.options["disable"], ","))
+	var settings *kubeletconfig.Settings
+	if file := c.options["kubelet-config"]; file != "" {
+		var err error
+		if settings, _, err = kubeletconfig.Read(c.ts.MkAbs(file)); err != nil {
+			return err
+		}
+	}
+	return c.start(int(c.number("nodes", 0)), strings.Split(c.options["disable"], ","), settings)
 }
 
 func (c *command) advance() error {

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/proa-project/proa/internal/node/kubeletconfig"
+
 	"github.com/proa-project/proa/internal/simulator"
 
 	"github.com/proa-project/proa/internal/auth"
@@ -56,13 +58,13 @@ func digestOf(obj object.Object) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256(encoded))
 }
 
-func (w *world) start(nodes int, disable []string) error {
+func (w *world) start(nodes int, disable []string, settings *kubeletconfig.Settings) error {
 	log := slog.New(slog.DiscardHandler)
 	w.clock = loop.NewVirtual(w.seed, epoch, log)
 	var err error
 	w.cluster, err = cluster.Start(context.Background(), cluster.Config{
 		Loop: w.clock.Loop, Backend: observed{store.Memory(), w}, Authority: authority(), FrontProxy: authority(),
-		Disable: disable, Log: log, Trespass: w.problems.add,
+		Disable: disable, NodeSettings: settings, Log: log, Trespass: w.problems.add,
 	})
 	if err != nil {
 		return err

@@ -41,7 +41,7 @@ func main() {
 		Use:    "check",
 		Short:  "Say what keeps this machine from running a real node",
 		Hidden: true, // for `make up`
-		RunE:   func(*cobra.Command, []string) error { return hostnode.Check() },
+		RunE:   func(*cobra.Command, []string) error { return hostnode.Check("") },
 	})
 
 	if standIn := standInCommand(os.Args[0]); standIn != nil {

@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -80,6 +81,8 @@ next start to adopt.`,
 	flags.IntVar(&u.Port, "port", 6443, "the API's port on 127.0.0.1; 0 takes any that is free")
 	flags.DurationVar(&u.EventTTL, "event-ttl", cluster.DefaultEventTTL, "how long an Event is kept after its last write")
 	flags.StringSliceVar(&u.Disable, "disable", nil, "parts to leave out: "+strings.Join(cluster.Parts, ", "))
+	flags.StringVar(&u.KubeletConfig, "kubelet-config", "", "a KubeletConfiguration `file`, for every node")
+	flags.StringVar(&u.ContainerRuntimeEndpoint, "container-runtime-endpoint", "", "run the Pods on the CRI runtime at this `socket`, such as unix:///run/containerd/containerd.sock")
 	flags.AddFlagSet(upstream)
 	cobra.CheckErr(command.RegisterFlagCompletionFunc("disable", cobra.FixedCompletions(cluster.Parts, cobra.ShellCompDirectiveNoFileComp)))
 	return command
@@ -164,11 +167,19 @@ func (u *up) start() (*proa.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	u.warning, err = noteFlags(u.DataDir, u.APIServerFlags)
+	u.warning, err = noteFlags(u.DataDir, u.remembered())
 	if err := errors.Join(err, process.Announce(u.DataDir), giveToInvoker(filepath.Join(u.DataDir, datadir.Kubeconfig))); err != nil {
 		return nil, errors.Join(err, running.Close())
 	}
 	return running, nil
+}
+
+// remembered returns the flags that a later start is warned for lacking.
+func (u *up) remembered() []string {
+	if u.KubeletConfig != "" {
+		return append(slices.Clone(u.APIServerFlags), "--kubelet-config")
+	}
+	return u.APIServerFlags
 }
 
 // giveToInvoker hands a file to the user who ran sudo, if one did.

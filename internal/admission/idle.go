@@ -17,21 +17,12 @@ var idleKinds = map[object.Resource]string{
 	{Group: "networking.k8s.io", Resource: "ingresses"}:       "routes nothing by it",
 	{Group: "networking.k8s.io", Resource: "networkpolicies"}: "does not enforce it",
 	{Group: "networking.k8s.io", Resource: "servicecidrs"}:    "takes no address from it",
-	{Group: "node.k8s.io"}:                                    "ignores its handler",
 	{Group: "resource.k8s.io"}:                                "allocates no device",
 	{Group: "storage.k8s.io"}:                                 "provides no volume",
 }
 
-var idleSubresources = map[string]string{
-	"ephemeralcontainers": "starts no ephemeral container",
-	"resize":              "resizes no running container",
-}
-
 // warnOfIdleness tells whoever makes such an object that it will have no effect.
 func warnOfIdleness(_ context.Context, r *Request) error {
-	if instead := idleSubresources[r.Subresource]; instead != "" {
-		r.Cluster.Warn("Proa stores this change, but " + instead)
-	}
 	if r.Operation != Create || r.Subresource != "" {
 		return nil
 	}

@@ -75,7 +75,7 @@ func mountToken(pod *corev1.Pod) {
 	mounted := false
 	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
 		for i := range containers {
-			if c := &containers[i]; !anyMount(c, func(m corev1.VolumeMount) bool { return m.MountPath == tokenMountPath }) {
+			if c := &containers[i]; !slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == tokenMountPath }) {
 				c.VolumeMounts, mounted = append(c.VolumeMounts, corev1.VolumeMount{Name: name, ReadOnly: true, MountPath: tokenMountPath}), true
 			}
 		}
@@ -136,3 +136,7 @@ func checkServiceAccount(_ context.Context, r *Request) error {
 	}
 	return checkMountable(r, &corev1.PodSpec{EphemeralContainers: pod.Spec.EphemeralContainers}, account)
 }
+
+func isTrue(b *bool) bool { return b != nil && *b }
+
+func isFalse(b *bool) bool { return b != nil && !*b }

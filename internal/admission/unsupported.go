@@ -3,6 +3,7 @@ package admission
 import (
 	"context"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -19,98 +20,32 @@ type gap[T any] struct {
 	usedBy  func(*T) bool
 }
 
-func isTrue(b *bool) bool { return b != nil && *b }
-
-func isFalse(b *bool) bool { return b != nil && !*b }
-
 var podGaps = []gap[corev1.PodSpec]{
-	{"activeDeadlineSeconds", "", func(s *corev1.PodSpec) bool { return s.ActiveDeadlineSeconds != nil }},
-	{"hostUsers", "", func(s *corev1.PodSpec) bool { return isFalse(s.HostUsers) }},
-	{"hostnameOverride", "", func(s *corev1.PodSpec) bool { return s.HostnameOverride != nil }},
-	{"imagePullSecrets", "images are pulled without credentials", func(s *corev1.PodSpec) bool { return len(s.ImagePullSecrets) > 0 }},
-	{"overhead", "it counts for scheduling and quota only", func(s *corev1.PodSpec) bool { return len(s.Overhead) > 0 }},
 	{"resourceClaims", "", func(s *corev1.PodSpec) bool { return len(s.ResourceClaims) > 0 }},
-	{"resources", "they count for scheduling and quota only", func(s *corev1.PodSpec) bool { return s.Resources != nil }},
-	{"runtimeClassName", "the class's handler is ignored", func(s *corev1.PodSpec) bool { return s.RuntimeClassName != nil }},
-	{"securityContext.appArmorProfile", "", func(s *corev1.PodSpec) bool {
-		return s.SecurityContext != nil && s.SecurityContext.AppArmorProfile != nil
-	}},
-	{"securityContext.fsGroup", "processes join the group, but volumes do not", func(s *corev1.PodSpec) bool {
-		return s.SecurityContext != nil && s.SecurityContext.FSGroup != nil
-	}},
 	{"securityContext.seLinuxOptions", "", func(s *corev1.PodSpec) bool {
 		return s.SecurityContext != nil && s.SecurityContext.SELinuxOptions != nil
 	}},
-	{"setHostnameAsFQDN", "", func(s *corev1.PodSpec) bool { return isTrue(s.SetHostnameAsFQDN) }},
-	{"shareProcessNamespace", "", func(s *corev1.PodSpec) bool { return isTrue(s.ShareProcessNamespace) }},
-	{"volumes[]", "a Pod does not start with a type other than emptyDir, hostPath, configMap, secret, downwardAPI or projected", func(s *corev1.PodSpec) bool {
+	{"volumes[]", "a Pod does not start with a type other than emptyDir, hostPath, image, configMap, secret, downwardAPI or projected", func(s *corev1.PodSpec) bool {
 		return slices.ContainsFunc(s.Volumes, func(v corev1.Volume) bool {
-			plainDir := v.EmptyDir != nil && (v.EmptyDir.Medium == "" || v.EmptyDir.Medium == corev1.StorageMediumMemory)
-			return !plainDir && v.HostPath == nil && v.ConfigMap == nil && v.Secret == nil && v.DownwardAPI == nil && v.Projected == nil
+			return v.EmptyDir == nil && v.Image == nil && v.HostPath == nil && v.ConfigMap == nil && v.Secret == nil && v.DownwardAPI == nil && v.Projected == nil
 		})
 	}},
-	{"volumes[].emptyDir.sizeLimit", "it holds only in memory", func(s *corev1.PodSpec) bool {
-		return slices.ContainsFunc(s.Volumes, func(v corev1.Volume) bool {
-			return v.EmptyDir != nil && v.EmptyDir.SizeLimit != nil && v.EmptyDir.Medium == ""
-		})
-	}},
-}
-
-func anyMount(c *corev1.Container, is func(corev1.VolumeMount) bool) bool {
-	return slices.ContainsFunc(c.VolumeMounts, is)
 }
 
 var containerGaps = []gap[corev1.Container]{
-	{"env[].valueFrom.fileKeyRef", "", func(c *corev1.Container) bool {
-		return slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.ValueFrom != nil && v.ValueFrom.FileKeyRef != nil })
-	}},
-	{"*Probe.grpc", "it checks only that the port is open", func(c *corev1.Container) bool {
-		return slices.ContainsFunc([]*corev1.Probe{c.StartupProbe, c.ReadinessProbe, c.LivenessProbe}, func(p *corev1.Probe) bool {
-			return p != nil && p.GRPC != nil
-		})
-	}},
-	{"lifecycle", "no hook runs", func(c *corev1.Container) bool {
-		return c.Lifecycle != nil && (c.Lifecycle.PostStart != nil || c.Lifecycle.PreStop != nil)
-	}},
 	{"ports[].hostPort", "it counts for scheduling only", func(c *corev1.Container) bool {
 		return slices.ContainsFunc(c.Ports, func(p corev1.ContainerPort) bool { return p.HostPort != 0 })
 	}},
-	{"resources.limits", "only cpu and memory are enforced", func(c *corev1.Container) bool {
+	{"resources.limits", "an extended resource counts for scheduling only", func(c *corev1.Container) bool {
 		for name := range c.Resources.Limits {
-			if name != corev1.ResourceCPU && name != corev1.ResourceMemory {
+			if strings.Contains(string(name), "/") {
 				return true
 			}
 		}
 		return false
 	}},
-	{"restartPolicy", "the Pod's policy holds, except for sidecars", func(c *corev1.Container) bool { return c.RestartPolicy != nil }},
-	{"restartPolicyRules", "", func(c *corev1.Container) bool { return len(c.RestartPolicyRules) > 0 }},
-	{"securityContext.appArmorProfile", "", func(c *corev1.Container) bool {
-		return c.SecurityContext != nil && c.SecurityContext.AppArmorProfile != nil
-	}},
-	{"securityContext.procMount", "", func(c *corev1.Container) bool {
-		return c.SecurityContext != nil && c.SecurityContext.ProcMount != nil && *c.SecurityContext.ProcMount != corev1.DefaultProcMount
-	}},
 	{"securityContext.seLinuxOptions", "", func(c *corev1.Container) bool {
 		return c.SecurityContext != nil && c.SecurityContext.SELinuxOptions != nil
-	}},
-	{"stdin", "it stays open, but nothing can attach to it", func(c *corev1.Container) bool { return c.Stdin }},
-	{"terminationMessagePath", "", func(c *corev1.Container) bool {
-		return c.TerminationMessagePath != corev1.TerminationMessagePathDefault
-	}},
-	{"terminationMessagePolicy", "", func(c *corev1.Container) bool { return c.TerminationMessagePolicy != corev1.TerminationMessageReadFile }},
-	{"volumeMounts[].mountPropagation", "", func(c *corev1.Container) bool {
-		return anyMount(c, func(m corev1.VolumeMount) bool {
-			return m.MountPropagation != nil && *m.MountPropagation != corev1.MountPropagationNone
-		})
-	}},
-	{"volumeMounts[].recursiveReadOnly", "", func(c *corev1.Container) bool {
-		return anyMount(c, func(m corev1.VolumeMount) bool {
-			return m.RecursiveReadOnly != nil && *m.RecursiveReadOnly != corev1.RecursiveReadOnlyDisabled
-		})
-	}},
-	{"volumeMounts[].subPath", "the container does not start", func(c *corev1.Container) bool {
-		return anyMount(c, func(m corev1.VolumeMount) bool { return m.SubPath != "" || m.SubPathExpr != "" })
 	}},
 }
 
@@ -127,10 +62,6 @@ var serviceGaps = []gap[corev1.ServiceSpec]{
 	{"type", "a NodePort or LoadBalancer Service answers only at its cluster IP", func(s *corev1.ServiceSpec) bool {
 		return s.Type == corev1.ServiceTypeNodePort || s.Type == corev1.ServiceTypeLoadBalancer
 	}},
-}
-
-var accountGaps = []gap[corev1.ServiceAccount]{
-	{"imagePullSecrets", "images are pulled without credentials", func(a *corev1.ServiceAccount) bool { return len(a.ImagePullSecrets) > 0 }},
 }
 
 func warnings[T any](said []string, gaps []gap[T], path string, part *T) []string {
@@ -151,11 +82,8 @@ func warnings[T any](said []string, gaps []gap[T], path string, part *T) []strin
 
 func podWarnings(path string, spec *corev1.PodSpec) []string {
 	said := warnings(nil, podGaps, path, spec)
-	for _, container := range spec.InitContainers {
-		if policy := container.RestartPolicy; policy != nil && *policy == corev1.ContainerRestartPolicyAlways {
-			container.RestartPolicy = nil // a sidecar
-		}
-		said = warnings(said, containerGaps, path+"initContainers[].", &container)
+	for i := range spec.InitContainers {
+		said = warnings(said, containerGaps, path+"initContainers[].", &spec.InitContainers[i])
 	}
 	for i := range spec.Containers {
 		said = warnings(said, containerGaps, path+"containers[].", &spec.Containers[i])
@@ -185,8 +113,6 @@ func gapWarnings(obj object.Object) []string {
 		return podWarnings("spec.jobTemplate.spec.template.spec.", &typed.Spec.JobTemplate.Spec.Template.Spec)
 	case *corev1.Service:
 		return warnings(nil, serviceGaps, "spec.", &typed.Spec)
-	case *corev1.ServiceAccount:
-		return warnings(nil, accountGaps, "", typed)
 	}
 	return nil
 }

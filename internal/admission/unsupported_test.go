@@ -20,7 +20,7 @@ func TestWhateverIsWarnedOfIsInTheManual(t *testing.T) {
 	}
 	var names []string
 	for _, fields := range [][]string{
-		fieldsOf(podGaps), fieldsOf(containerGaps), fieldsOf(statefulSetGaps), fieldsOf(serviceGaps), fieldsOf(accountGaps),
+		fieldsOf(podGaps), fieldsOf(containerGaps), fieldsOf(statefulSetGaps), fieldsOf(serviceGaps), 
 	} {
 		names = append(names, fields...)
 	}

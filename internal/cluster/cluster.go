@@ -18,6 +18,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/proa-project/proa/internal/node/kubeletconfig"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/proa-project/proa/internal/simulator"
@@ -95,8 +97,10 @@ type Config struct {
 	Controllers []string
 	// EventTTL is how long an Event outlives its last write. Zero means DefaultEventTTL.
 	EventTTL time.Duration
-	Disable  []string
-	Log      *slog.Logger
+	// NodeSettings, if set, are those of every node in this process.
+	NodeSettings *kubeletconfig.Settings
+	Disable      []string
+	Log          *slog.Logger
 	// Trespass, if set, hears of each read that a component makes outside its subscriptions.
 	Trespass func(error)
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -24,6 +25,7 @@ import (
 // AddNode starts a node's agent in this process.
 func (c *Cluster) AddNode(config node.Config) {
 	config.DNS.Server, config.DNS.Domain = DNSAddress, Domain
+	config.Settings = cmp.Or(config.Settings, c.NodeSettings)
 	connected := c.Client(auth.Node(config.Name), "kubelet")
 	c.nodes.Store(config.Name, &endpoint.Handler{Node: config.Name, Cluster: connected, Runtime: config.Runtime, Volumes: config.Volumes.Usage, Now: c.Loop.Now})
 	c.Loop.Run("node/"+config.Name, connected, node.Agent(config))

@@ -39,12 +39,13 @@ const (
 	Log        = "proa.log"
 	Process    = "process.json"
 	Flags      = "last-flags"
+	Pulls      = "pulls"
 
 	identityFile = "cluster.json"
 	lockFile     = "lock"
 )
 
-var entries = []string{Kubeconfig, Store, Images, Runtime, Volumes, Network, Log, Process, Flags, identityFile, lockFile}
+var entries = []string{Kubeconfig, Store, Images, Runtime, Volumes, Network, Log, Process, Flags, Pulls, identityFile, lockFile}
 
 // The reasons why a directory cannot be had.
 var (

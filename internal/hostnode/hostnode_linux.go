@@ -10,9 +10,12 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/types"
+	"github.com/proa-project/proa/internal/node/images"
+	"github.com/proa-project/proa/internal/node/kubeletconfig"
+	"github.com/proa-project/proa/internal/node/static"
 
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/cluster"
@@ -23,20 +26,16 @@ import (
 	"github.com/proa-project/proa/internal/node"
 	"github.com/proa-project/proa/internal/node/probe"
 	"github.com/proa-project/proa/internal/node/volume"
-	"github.com/proa-project/proa/internal/runtime/image"
-	"github.com/proa-project/proa/internal/runtime/oci"
 )
 
 // Node is a running real node.
 type Node struct {
-	cluster *cluster.Cluster
-	network *network.Host
-	runtime *oci.Runtime
-	opened  []io.Closer
+	cluster  *cluster.Cluster
+	network  *network.Host
+	runtime  engine
+	settings *kubeletconfig.Settings
+	opened   []io.Closer
 }
-
-// Check says, in one line, what keeps this machine from being a node.
-func Check() error { return oci.Check() }
 
 func networkConfig(dir *datadir.Dir, log *slog.Logger) network.Config {
 	return network.Config{
@@ -46,10 +45,10 @@ func networkConfig(dir *datadir.Dir, log *slog.Logger) network.Config {
 }
 
 // Start adds the node to a cluster, adopting the Pods that an earlier one left running.
-func Start(c *cluster.Cluster, dir *datadir.Dir) (*Node, error) {
+func Start(c *cluster.Cluster, dir *datadir.Dir, settings *kubeletconfig.Settings) (*Node, error) {
 	_, err := os.Stat(dir.Path(datadir.Runtime))
 	first := errors.Is(err, fs.ErrNotExist)
-	n := &Node{cluster: c}
+	n := &Node{cluster: c, settings: settings}
 	if err := n.start(dir); err != nil {
 		_ = n.Close() // the first error is the one to tell
 		if first {
@@ -63,11 +62,8 @@ func Start(c *cluster.Cluster, dir *datadir.Dir) (*Node, error) {
 // start runs no component until nothing more can fail.
 func (n *Node) start(dir *datadir.Dir) error {
 	c := n.cluster
-	images, err := image.Open(dir.Path(datadir.Images), dir.Path("certs.d"), "/etc/containerd/certs.d")
-	if err != nil {
-		return err
-	}
-	room, err := capacity(dir.Root)
+	config := node.Config{Name: dir.NodeName, Info: systemInfo(), DNS: hostDNS(n.settings.ResolvConf), Settings: n.settings}
+	err := measure(&config, dir.Root)
 	if err != nil {
 		return err
 	}
@@ -75,7 +71,7 @@ func (n *Node) start(dir *datadir.Dir) error {
 		return err
 	}
 	n.opened = append(n.opened, n.network)
-	if n.runtime, err = oci.New(oci.Config{Dir: dir.Path(datadir.Runtime), ID: dir.ID, Images: images, Network: n.network, Log: c.Log}); err != nil {
+	if n.runtime, err = n.openRuntime(dir, enforced(n.settings, config.Capacity)); err != nil {
 		return err
 	}
 	n.opened = append(n.opened, n.runtime)
@@ -88,16 +84,36 @@ func (n *Node) start(dir *datadir.Dir) error {
 	if c.Enabled(cluster.Proxy) {
 		c.Run("proxy", &auth.User{Name: "system:kube-proxy"}, "kube-proxy", proxy.Component(realEndpoints{n.network}, dir.NodeName))
 	}
-	c.AddNode(node.Config{
-		Name: dir.NodeName, Address: hostAddress(n.network.Gateway()), PodRange: n.network.NodeRange(),
-		Capacity: room, Info: systemInfo(), DNS: hostDNS(),
-		Runtime: n.runtime, Prober: probe.Prober{Runtime: n.runtime}, Volumes: volume.Host{Dir: dir.Path(datadir.Volumes)},
-	})
+	config.Address, config.PodRange = hostAddress(n.network.Gateway()), n.network.NodeRange()
+	config.Runtime, config.Prober, config.Volumes = n.runtime, probe.Prober{Runtime: n.runtime}, volume.Host{Dir: dir.Path(datadir.Volumes)}
+	config.Images = &images.Keeper{
+		Runtime: n.runtime, Dir: dir.Path(datadir.Pulls), CredentialFiles: credentialFiles(dir), Policy: n.settings.Images, Now: c.Loop.Now,
+	}
+	if path := n.settings.StaticPodPath; path != "" {
+		source := &static.Source{Path: path, Node: dir.NodeName, Log: c.Log}
+		config.Static, n.opened = source, append(n.opened, source)
+	}
+	if delay := n.settings.ShutdownDelay(); delay > 0 {
+		if held, err := holdShutdown(delay, c.Log); err != nil {
+			c.Log.Warn("Pods will get no grace period when the machine shuts down", "error", err)
+		} else {
+			config.Power, n.opened = held, append(n.opened, held)
+		}
+	}
+	c.AddNode(config)
 	return nil
 }
 
+func credentialFiles(dir *datadir.Dir) []string {
+	files := []string{dir.Path("config.json")}
+	if home, err := os.UserHomeDir(); err == nil {
+		files = append(files, filepath.Join(home, ".docker", "config.json"))
+	}
+	return files
+}
+
 func (n *Node) startDNS() error {
-	upstreams, err := dns.Upstreams("/etc/resolv.conf")
+	upstreams, err := dns.Upstreams(n.settings.ResolvConf)
 	if err != nil {
 		n.cluster.Log.Warn("Pods can resolve only the cluster's own names", "error", err)
 	}
@@ -140,17 +156,8 @@ func Shutdown(ctx context.Context, dir *datadir.Dir, log *slog.Logger) error {
 		return nil // there never was a real node
 	}
 	return errors.Join(
-		oci.Shutdown(ctx, oci.Config{Dir: dir.Path(datadir.Runtime), ID: dir.ID, Network: doomedNetwork{}, Log: log}),
+		shutDownRuntime(ctx, dir, log),
 		volume.Host{Dir: dir.Path(datadir.Volumes)}.Unmount(),
 		network.Remove(networkConfig(dir, log)),
 	)
 }
-
-// doomedNetwork stands for a network that is about to be removed whole.
-type doomedNetwork struct{}
-
-func (doomedNetwork) Connect(context.Context, types.UID, string) ([]netip.Addr, error) {
-	return nil, errors.New("the node is shutting down")
-}
-
-func (doomedNetwork) Disconnect(context.Context, types.UID) error { return nil }

@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"net/netip"
 
+	"github.com/proa-project/proa/internal/node/kubeletconfig"
+
 	"github.com/proa-project/proa/internal/cluster"
 	"github.com/proa-project/proa/internal/datadir"
 )
@@ -18,10 +20,12 @@ var errNotLinux = errors.New("real nodes need Linux: use --sim-nodes")
 type Node struct{}
 
 // Check fails.
-func Check() error { return errNotLinux }
+func Check(string) error { return errNotLinux }
 
 // Start fails.
-func Start(*cluster.Cluster, *datadir.Dir) (*Node, error) { return nil, errNotLinux }
+func Start(*cluster.Cluster, *datadir.Dir, *kubeletconfig.Settings) (*Node, error) {
+	return nil, errNotLinux
+}
 
 // ServeAPI fails.
 func (*Node) ServeAPI(uint16) (netip.AddrPort, error) { return netip.AddrPort{}, errNotLinux }

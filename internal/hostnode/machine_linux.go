@@ -1,11 +1,21 @@
 package hostnode
 
 import (
+	"fmt"
 	"net"
 	"net/netip"
 	"os"
-	"runtime"
+	goruntime "runtime"
+	"slices"
+	"strconv"
 	"strings"
+
+	"k8s.io/utils/cpuset"
+
+	"github.com/proa-project/proa/internal/node/kubeletconfig"
+	"github.com/proa-project/proa/internal/runtime"
+	"github.com/proa-project/proa/internal/runtime/cgroup"
+	"github.com/proa-project/proa/internal/runtime/meter"
 
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
@@ -14,23 +24,54 @@ import (
 	"github.com/proa-project/proa/internal/node"
 )
 
-const maxPods = 110
-
-func capacity(dir string) (corev1.ResourceList, error) {
-	var system unix.Sysinfo_t
+// measure fills in what the machine has.
+func measure(config *node.Config, dir string) error {
 	var disk unix.Statfs_t
-	if err := unix.Sysinfo(&system); err != nil {
-		return nil, err
-	}
 	if err := unix.Statfs(dir, &disk); err != nil {
-		return nil, err
+		return err
 	}
-	return corev1.ResourceList{
-		corev1.ResourceCPU:              *resource.NewQuantity(int64(runtime.NumCPU()), resource.DecimalSI),
-		corev1.ResourceMemory:           *resource.NewQuantity(int64(system.Totalram)*int64(system.Unit), resource.BinarySI),
-		corev1.ResourceEphemeralStorage: *resource.NewQuantity(int64(disk.Blocks)*int64(disk.Bsize), resource.BinarySI), //nolint:unconvert // narrower on some processors
-		corev1.ResourcePods:             *resource.NewQuantity(maxPods, resource.DecimalSI),
-	}, nil
+	own, err := cgroup.Current()
+	if err != nil {
+		return err
+	}
+	bytes := func(n int64) resource.Quantity { return *resource.NewQuantity(n, resource.BinarySI) }
+	config.Capacity = corev1.ResourceList{
+		corev1.ResourceCPU:              *resource.NewQuantity(int64(goruntime.NumCPU()), resource.DecimalSI),
+		corev1.ResourceMemory:           bytes(meter.MemoryCapacity(own)),
+		corev1.ResourceEphemeralStorage: bytes(int64(disk.Blocks) * int64(disk.Bsize)), //nolint:unconvert // narrower on some processors
+		corev1.ResourcePods:             *resource.NewQuantity(config.Settings.MaxPods, resource.DecimalSI),
+	}
+	for size, pool := range meter.HugePages() {
+		config.Capacity[corev1.ResourceName(corev1.ResourceHugePagesPrefix+new(bytes(size)).String())] = bytes(pool)
+	}
+	if swap := meter.Memory()["SwapTotal"]; swap > 0 {
+		config.Info.Swap = &corev1.NodeSwapStatus{Capacity: &swap}
+	}
+	if !config.Settings.StaticCPUs {
+		return nil
+	}
+	if config.Cores, err = meter.Cores(); err != nil {
+		return err
+	}
+	if has := cpuset.New(slices.Concat(config.Cores...)...); !config.Settings.ReservedCPUs.IsSubsetOf(has) {
+		return fmt.Errorf("reservedSystemCPUs is %v, but this machine has only the CPUs %v", config.Settings.ReservedCPUs, has)
+	}
+	return nil
+}
+
+// enforced returns the runtime's settings, with what is not reserved as the bound on all Pods.
+func enforced(settings *kubeletconfig.Settings, capacity corev1.ResourceList) runtime.Settings {
+	s, reserved := settings.Runtime, settings.Reserved
+	if !settings.BoundPods {
+		return s
+	}
+	s.AllPods.Millicores = max(capacity.Cpu().MilliValue()-reserved.Cpu().MilliValue(), 1)
+	s.AllPods.MemoryBytes = max(capacity.Memory().Value()-reserved.Memory().Value(), 1)
+	if tasks := reserved[kubeletconfig.Tasks]; !tasks.IsZero() {
+		all, _ := strconv.ParseInt(textOf("/proc/sys/kernel/pid_max"), 10, 64)
+		s.AllPods.Tasks = max(all-tasks.Value(), 0)
+	}
+	return s
 }
 
 // textOf returns "" for a file that this host lacks, since all that are read here are optional.
@@ -41,7 +82,7 @@ func textOf(path string) string {
 
 func systemInfo() corev1.NodeSystemInfo {
 	info := corev1.NodeSystemInfo{
-		OperatingSystem: runtime.GOOS, Architecture: runtime.GOARCH,
+		OperatingSystem: goruntime.GOOS, Architecture: goruntime.GOARCH,
 		MachineID: textOf("/etc/machine-id"), BootID: textOf("/proc/sys/kernel/random/boot_id"),
 		KernelVersion: textOf("/proc/sys/kernel/osrelease"),
 	}
@@ -53,9 +94,9 @@ func systemInfo() corev1.NodeSystemInfo {
 	return info
 }
 
-func hostDNS() node.DNS {
+func hostDNS(resolvConf string) node.DNS {
 	dns := node.DNS{HostHosts: []byte(textOf("/etc/hosts"))}
-	for line := range strings.Lines(textOf("/etc/resolv.conf")) {
+	for line := range strings.Lines(textOf(resolvConf)) {
 		switch words := strings.Fields(line); {
 		case len(words) < 2:
 		case words[0] == "nameserver":

@@ -1,10 +1,13 @@
 package node
 
 import (
+	"cmp"
+	"iter"
 	"slices"
 
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/controller/podstate"
@@ -40,17 +43,19 @@ func (s *podState) holdsRoom() bool {
 	return !s.gone && !finished(s.pod.Status.Phase) && s.admitted()
 }
 
-func (a *agent) footprints(yield func(*placement.Footprint) bool) {
-	for _, state := range a.pods {
-		if !state.holdsRoom() {
-			continue
-		}
-		known := &state.admission
-		if known.sized == nil || !placement.SameNeeds(known.sized, state.pod) {
-			known.footprint = placement.FootprintOf(state.pod)
-		}
-		if known.sized = state.pod; !yield(&known.footprint) {
-			return
+func (a *agent) footprintsWithout(excluded ...*podState) iter.Seq[*placement.Footprint] {
+	return func(yield func(*placement.Footprint) bool) {
+		for _, state := range a.pods {
+			if !state.holdsRoom() || slices.Contains(excluded, state) {
+				continue
+			}
+			known := &state.admission
+			if known.sized == nil || !placement.SameNeeds(known.sized, state.pod) {
+				known.footprint = placement.FootprintOf(state.pod)
+			}
+			if known.sized = state.pod; !yield(&known.footprint) {
+				return
+			}
 		}
 	}
 }
@@ -61,20 +66,16 @@ func (a *agent) admit(state *podState) loop.Plan {
 		return loop.Plan{}
 	}
 	if !a.adopted {
-		a.unadmitted = append(a.unadmitted, state.uid)
+		a.wait(state)
 		return loop.Plan{}
 	}
-	r, now := registration{agent: a}, a.env.Now()
-	stored := client.Get[*corev1.Node](a.env, object.Key{Name: a.Name})
-	var node *corev1.Node
-	if stored == nil {
-		node = r.newNode(now)
-	} else {
-		node = object.Shallow(stored)
-		node.Status = r.nodeStatus(stored.Status, now) // which may not have been written yet
-	}
-	refusal := placement.Admit(state.pod, node, a.footprints)
+	node := a.currentNode()
+	refusal := cmp.Or(a.vet(state), placement.Admit(state.pod, node, a.footprintsWithout()))
 	if state.admission.granted = refusal == nil; refusal == nil {
+		return loop.Plan{}
+	}
+	if refusal.Resource != "" && state.critical() && a.preemptFor(state, node) {
+		a.wait(state)
 		return loop.Plan{}
 	}
 	refuse := func(result client.Result) {
@@ -84,6 +85,7 @@ func (a *agent) admit(state *podState) loop.Plan {
 			a.statuses.Add(state.uid)
 		}
 	}
+	stored := client.Get[*corev1.Node](a.env, object.Key{Name: a.Name})
 	if stored == nil {
 		refuse(client.Result{})
 		return loop.Plan{}
@@ -92,16 +94,58 @@ func (a *agent) admit(state *podState) loop.Plan {
 	return loop.Do(loop.Write(client.UpdateStatus(stored)).Done(refuse))
 }
 
-// admitInOrder takes up the Pods that came before it was known what already runs, oldest first.
-func (a *agent) admitInOrder() {
-	waiting := slices.DeleteFunc(a.unadmitted, func(uid types.UID) bool { return a.pods[uid] == nil })
-	slices.SortStableFunc(waiting, func(x, y types.UID) int {
-		return a.pods[x].pod.CreationTimestamp.Compare(a.pods[y].pod.CreationTimestamp.Time)
+// preemptFor ends as few Pods as give a critical one room, and reports whether any will. It spares
+// Guaranteed Pods first, and those that are going anyway last.
+func (a *agent) preemptFor(state *podState, node *corev1.Node) bool {
+	victims := a.podsWhere(func(other *podState) bool {
+		return other.holdsRoom() && (!other.critical() || other.pod.Spec.Priority != nil && *other.pod.Spec.Priority < corehelpers.PodPriority(state.pod))
 	})
-	for _, uid := range waiting {
-		a.lifecycles.Add(uid)
+	fits := func(without []*podState) bool {
+		return placement.Admit(state.pod, node, a.footprintsWithout(without...)) == nil
 	}
-	a.unadmitted = nil
+	if !fits(victims) {
+		return false
+	}
+	claim := func(s *podState) int {
+		if s.ending() {
+			return -1
+		}
+		return slices.Index([]corev1.PodQOSClass{corev1.PodQOSBestEffort, corev1.PodQOSBurstable, corev1.PodQOSGuaranteed}, s.pod.Status.QOSClass)
+	}
+	slices.SortStableFunc(victims, func(x, y *podState) int { return claim(y) - claim(x) })
+	for i := 0; i < len(victims); {
+		if fewer := slices.Delete(slices.Clone(victims), i, i+1); fits(fewer) {
+			victims = fewer
+		} else {
+			i++
+		}
+	}
+	d := doom{reason: "Preempting", message: "Preempted in order to admit critical pod", graceSeconds: wholeGrace, disruption: true}
+	for _, victim := range victims {
+		a.condemn(victim, d, loop.Warning(victim.pod, d.reason, "%s", d.message))
+	}
+	return true
+}
+
+// wait has a Pod decided again when the node's other Pods change.
+func (a *agent) wait(state *podState) {
+	if !slices.Contains(a.waiting, state) {
+		a.waiting = append(a.waiting, state)
+	}
+}
+
+// wakeWaiting takes the Pods that wait by priority, and then oldest first.
+func (a *agent) wakeWaiting() {
+	if !a.adopted {
+		return
+	}
+	slices.SortStableFunc(a.waiting, func(x, y *podState) int {
+		return cmp.Or(cmp.Compare(corehelpers.PodPriority(y.pod), corehelpers.PodPriority(x.pod)), x.pod.CreationTimestamp.Compare(y.pod.CreationTimestamp.Time))
+	})
+	for _, state := range a.waiting {
+		a.lifecycles.Add(state.uid)
+	}
+	a.waiting = nil
 }
 
 // refusedStatus returns the status of a Pod that this agent or an earlier one refused.

@@ -4,12 +4,16 @@ package node
 import (
 	"context"
 	"net/netip"
+	"sync"
 	"time"
+
+	"github.com/proa-project/proa/internal/node/images"
+	"github.com/proa-project/proa/internal/node/kubeletconfig"
+	"github.com/proa-project/proa/internal/object"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/node/volume"
 	"github.com/proa-project/proa/internal/runtime"
@@ -28,12 +32,33 @@ type Config struct {
 	Capacity   corev1.ResourceList
 	Info       corev1.NodeSystemInfo
 	DNS        DNS
+	// Cores lists the CPUs of each core, for the static CPU policy.
+	Cores [][]int
+	// Settings is nil for those of a simulated node without a file.
+	Settings *kubeletconfig.Settings
 
 	Runtime runtime.Runtime
+	// Images is nil for one that remembers nothing.
+	Images  *images.Keeper
 	Prober  runtime.Prober
 	Volumes Volumes
 	// Script is nil unless the node is simulated.
 	Script Script
+	// Static and Power may be nil.
+	Static StaticSource
+	Power  Power
+}
+
+// StaticSource has the Pods that a node runs without the API.
+type StaticSource interface {
+	// Read returns them, defaulted and valid. It may call changed when they are worth reading again.
+	Read(changed func()) ([]*corev1.Pod, error)
+}
+
+// Power tells of the machine's shutdown, which then waits for Release.
+type Power interface {
+	Watch(changed func(shuttingDown bool))
+	Release()
 }
 
 // Script is how a simulated Pod departs from what its spec alone would give.
@@ -42,6 +67,10 @@ type Script interface {
 	StartDelay(pod *corev1.Pod) time.Duration
 	// ImpliedProbe returns a readiness probe for a container that has none, if it needs one.
 	ImpliedProbe(pod *corev1.Pod, container *corev1.Container) *corev1.Probe
+	// Rescript gives running containers the usage that the Pod now states, and reports whether there is any.
+	Rescript(pod *corev1.Pod) bool
+	// ShuttingDown reports whether a Node asks for its machine's shutdown to be played.
+	ShuttingDown(node *corev1.Node) bool
 }
 
 // Volumes makes the directories that containers mount.
@@ -67,141 +96,94 @@ type agent struct {
 
 	pods       map[types.UID]*podState
 	references map[reference]*referenceWatch
-	// pulls holds who waits for each image.
-	pulls map[string][]pullWaiter
+	pulls      map[pullKey]*pull
 	// adopted is false until the runtime has said what already runs.
 	adopted bool
-	// unadmitted holds the new Pods that wait for that.
-	unadmitted []types.UID
+	// waiting holds the Pods that wait for that, or for room.
+	waiting []*podState
 	// early holds the exits that overtook the news of their container's start.
 	early map[string]runtime.Container
 
-	lifecycles, statuses *loop.Queue[types.UID]
-	pullQueue            *loop.Queue[string]
-	probes               *loop.Queue[probeKey]
+	self     selfState
+	statics  staticState
+	pressure pressureState
+	shutdown shutdownState
+
+	lifecycles, statuses, disks *loop.Queue[types.UID]
+	pullQueue                   *loop.Queue[pullKey]
+	probes                      *loop.Queue[probeKey]
+	hooks                       *loop.Queue[hookKey]
+	mirrors                     *loop.Queue[object.Key]
+	// chores holds the work that is for the node as a whole.
+	chores *loop.Queue[chore]
 }
+
+type chore int
+
+const (
+	adopting chore = iota
+	reporting
+	renewing
+	readingStatics
+	watchingPressure
+	tendingImages
+	pinning
+	shuttingDown
+)
+
+func (a *agent) decideChore(c chore) loop.Plan {
+	return [...]func(*agent) loop.Plan{
+		adopting: (*agent).decideAdoption, reporting: (*agent).decideNode, renewing: (*agent).decideLease,
+		readingStatics: (*agent).decideStatics, watchingPressure: (*agent).decidePressure,
+		tendingImages: (*agent).decideImages, pinning: (*agent).decidePins, shuttingDown: (*agent).decideShutdown,
+	}[c](a)
+}
+
+var simulatedSettings = sync.OnceValue(kubeletconfig.Simulated)
 
 // Agent returns the component that runs a node's Pods.
 func Agent(config Config) loop.Component {
+	if config.Settings == nil {
+		config.Settings = simulatedSettings()
+	}
 	return func(env *loop.Env) {
 		a := &agent{
 			Config: config, env: env,
 			pods: map[types.UID]*podState{}, references: map[reference]*referenceWatch{},
-			pulls: map[string][]pullWaiter{}, early: map[string]runtime.Container{},
+			pulls: map[pullKey]*pull{}, early: map[string]runtime.Container{},
+		}
+		if a.Images == nil {
+			a.Images = &images.Keeper{Runtime: a.Runtime, Now: env.Now}
 		}
 		env.SetEventSource(corev1.EventSource{Component: "kubelet", Host: config.Name})
-		a.lifecycles = newQueue(env, a.decideLifecycle)
-		a.statuses = newQueue(env, a.decideStatus)
-		a.pullQueue = newQueue(env, a.decidePull)
-		a.probes = newQueue(env, a.decideProbe)
-		newQueue(env, a.decideAdoption).Add(struct{}{})
+		a.lifecycles, a.statuses = newQueue(env, a.decideLifecycle), newQueue(env, a.decideStatus)
+		a.pullQueue, a.probes, a.hooks = newQueue(env, a.decidePull), newQueue(env, a.decideProbe), newQueue(env, a.decideHook)
+		a.disks, a.mirrors, a.chores = newQueue(env, a.decideDisk), newQueue(env, a.decideMirror), newQueue(env, a.decideChore)
+		a.chores.Add(adopting)
 		a.register()
+		if a.Script == nil {
+			a.chores.Add(watchingPressure)
+			a.chores.Add(tendingImages)
+		}
+		if a.Power != nil {
+			a.Power.Watch(func(down bool) { env.Post(func() { a.powerChanged(down) }) })
+		}
 	}
+}
+
+// interruptible returns an effect that also ends when interrupt is called, even before it begins.
+func interruptible(effect func(context.Context) error) (_ func(context.Context) error, interrupt func()) {
+	interrupted, interrupt := context.WithCancel(context.Background())
+	return func(ctx context.Context) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(interrupted, cancel)()
+		return effect(ctx)
+	}, interrupt
 }
 
 func newQueue[K comparable](env *loop.Env, decide func(K) loop.Plan) *loop.Queue[K] {
 	queue := loop.NewQueue(env, decide)
 	queue.MaxBackOff = retryLimit
 	return queue
-}
-
-// decideAdoption learns what outlived the last agent, and only then turns to the API's Pods.
-func (a *agent) decideAdoption(struct{}) loop.Plan {
-	var sandboxes []runtime.Sandbox
-	var withVolumes []types.UID
-	return loop.Do(loop.Effect(func(ctx context.Context) (err error) {
-		if withVolumes, err = a.Volumes.Pods(ctx); err != nil {
-			return err
-		}
-		sandboxes, err = a.Runtime.Adopt(ctx, func(exited runtime.Container) {
-			a.env.Post(func() { a.containerExited(exited) })
-		})
-		return err
-	}).Done(func(result client.Result) {
-		if result.Err != nil {
-			return
-		}
-		for _, sandbox := range sandboxes {
-			a.adopt(sandbox)
-			withVolumes = append(withVolumes, sandbox.Pod)
-		}
-		loop.Watch(a.env, client.Scope{Node: a.Name}, a.podChanged).OnSynced(func() {
-			a.adopted = true
-			a.admitInOrder()
-			// Those that the API no longer has are now known to be orphans.
-			for _, uid := range withVolumes {
-				a.touch(a.stateOf(uid))
-			}
-		})
-	}))
-}
-
-func (a *agent) adopt(sandbox runtime.Sandbox) {
-	state := a.stateOf(sandbox.Pod)
-	state.sandboxUp, state.addresses = sandbox.Running, sandbox.Addresses
-	for _, run := range sandbox.Containers {
-		a.started(state, run)
-	}
-}
-
-func (a *agent) stateOf(uid types.UID) *podState {
-	if a.pods[uid] == nil {
-		a.pods[uid] = &podState{uid: uid, gone: true, seenAt: a.env.Now()}
-	}
-	return a.pods[uid]
-}
-
-func (a *agent) podChanged(old, pod *corev1.Pod) {
-	if old != nil && (pod == nil || pod.UID != old.UID) {
-		state := a.stateOf(old.UID)
-		state.gone = true
-		a.touch(state)
-	}
-	if pod == nil {
-		return
-	}
-	state := a.stateOf(pod.UID)
-	previous := state.pod
-	state.pod, state.gone = pod, false
-	if previous == nil {
-		state.recall()
-		a.follow(state)
-	}
-	if previous == nil || metadataChanged(previous, pod) {
-		state.volumesCurrent = false
-		a.wakeProbes(state)
-	}
-	a.touch(state)
-}
-
-// touch has a Pod's next step and status worked out again.
-func (a *agent) touch(state *podState) {
-	a.lifecycles.Add(state.uid)
-	a.statuses.Add(state.uid)
-}
-
-// started notes a run, which may have ended already.
-func (a *agent) started(state *podState, run runtime.Container) {
-	if exited, overtaken := a.early[run.ID]; overtaken {
-		run = exited
-		delete(a.early, run.ID)
-	}
-	state.container(run.Name).begin(run)
-}
-
-func (a *agent) containerExited(exited runtime.Container) {
-	state := a.pods[exited.Pod]
-	if state == nil {
-		if !a.adopted {
-			a.early[exited.ID] = exited
-		}
-		return
-	}
-	switch c := state.container(exited.Name); {
-	case c.current != nil && c.current.ID == exited.ID:
-		c.current = &exited
-		a.touch(state)
-	case c.current == nil || c.current.Attempt < exited.Attempt:
-		a.early[exited.ID] = exited
-	}
 }

@@ -76,9 +76,33 @@ func addNew(list, more []string) []string {
 }
 
 func hostnameOf(pod *corev1.Pod) string {
+	if pod.Spec.HostnameOverride != nil {
+		return *pod.Spec.HostnameOverride
+	}
 	const longest = 63
 	name := cmp.Or(pod.Spec.Hostname, pod.Name)
 	return strings.TrimRight(name[:min(len(name), longest)], "-.")
+}
+
+// fullName returns "" for a Pod that is in no domain.
+func (d DNS) fullName(pod *corev1.Pod) string {
+	if pod.Spec.Subdomain == "" || pod.Spec.HostnameOverride != nil {
+		return ""
+	}
+	return fmt.Sprintf("%s.%s.%s.svc.%s", hostnameOf(pod), pod.Spec.Subdomain, pod.Namespace, d.Domain)
+}
+
+func (d DNS) kernelHostname(pod *corev1.Pod) (string, error) {
+	const longest = 64
+	switch full := d.fullName(pod); {
+	case full == "" || !isTrue(pod.Spec.SetHostnameAsFQDN) || pod.Spec.HostNetwork:
+		return hostnameOf(pod), nil
+	case len(full) > longest:
+		return "", fmt.Errorf("failed to construct FQDN from pod hostname and cluster domain, FQDN %s is too long (%d characters is the max, %d characters requested)",
+			full, longest, len(full))
+	default:
+		return full, nil
+	}
 }
 
 func (d DNS) hosts(pod *corev1.Pod, addresses []netip.Addr) []byte {
@@ -89,8 +113,8 @@ func (d DNS) hosts(pod *corev1.Pod, addresses []netip.Addr) []byte {
 		file = append(file, "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"...)
 	}
 	names := hostnameOf(pod)
-	if pod.Spec.Subdomain != "" {
-		names = fmt.Sprintf("%s.%s.%s.svc.%s\t%[1]s", names, pod.Spec.Subdomain, pod.Namespace, d.Domain)
+	if full := d.fullName(pod); full != "" {
+		names = full + "\t" + names
 	}
 	for _, address := range addresses {
 		file = fmt.Appendf(file, "%s\t%s\n", address, names)

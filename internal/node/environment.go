@@ -1,12 +1,15 @@
 package node
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"net"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/proa-project/proa/internal/loop"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -26,8 +29,15 @@ func (v variables) pairs() []string {
 	return pairs
 }
 
-// expand replaces $(NAME) where NAME is set, and $$ by $.
 func (v variables) expand(text string) string {
+	return expand(text, func(name string) (string, bool) {
+		value, set := v[name]
+		return value, set
+	})
+}
+
+// expand replaces $(NAME) where NAME is set, and $$ by $.
+func expand(text string, lookUp func(name string) (value string, set bool)) string {
 	var out strings.Builder
 	for {
 		before, after, found := strings.Cut(text, "$")
@@ -40,7 +50,7 @@ func (v variables) expand(text string) string {
 			text = strings.TrimPrefix(after, "$")
 			continue
 		}
-		value, set := v[after[1:end]]
+		value, set := lookUp(after[1:end])
 		if !set {
 			value = "$" + after[:end+1]
 		}
@@ -62,8 +72,8 @@ func linksServices(pod *corev1.Pod) bool {
 }
 
 // environment layers the variables of Services, then envFrom, then env.
-func (a *agent) environment(state *podState, container *corev1.Container) (variables, error) {
-	pod, env := state.pod, variables{}
+func (a *agent) environment(state *podState, m member) (variables, error) {
+	pod, container, env := state.pod, m.spec, variables{}
 	env.link(client.Get[*corev1.Service](a.env, apiService))
 	if linksServices(pod) {
 		for _, service := range client.List[*corev1.Service](a.env, object.Query{Namespace: pod.Namespace}) {
@@ -85,12 +95,15 @@ func (a *agent) environment(state *podState, container *corev1.Container) (varia
 			env[source.Prefix+name] = value
 		}
 	}
-	for _, variable := range container.Env {
+	for i, variable := range container.Env {
 		if variable.ValueFrom == nil {
 			env[variable.Name] = env.expand(variable.Value)
 			continue
 		}
 		value, set, err := a.valueFrom(state, container, variable.ValueFrom)
+		if read, fromFile := m.fileValues[i]; fromFile {
+			value, set, err = read.value, read.set, read.err
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -116,7 +129,7 @@ func (a *agent) valueFrom(state *podState, container *corev1.Container, from *co
 		value, err = downward.Field(placed, from.FieldRef.FieldPath)
 		return value, true, err
 	case from.ResourceFieldRef != nil:
-		value, err = downward.Resource(pod, container.Name, from.ResourceFieldRef, a.Capacity)
+		value, err = downward.Resource(pod, container.Name, from.ResourceFieldRef, a.self.allocatable)
 		return value, true, err
 	case from.ConfigMapKeyRef != nil:
 		ref := from.ConfigMapKeyRef
@@ -128,6 +141,45 @@ func (a *agent) valueFrom(state *podState, container *corev1.Container, from *co
 		pick(data, "Secret", ref.Name, ref.Key, ref.Optional)
 	}
 	return value, set, err
+}
+
+// fileValue is a variable that was looked for in a file of a volume.
+type fileValue struct {
+	value string
+	set   bool
+	err   error
+}
+
+func fileKeyOf(variable corev1.EnvVar) *corev1.FileKeySelector {
+	if variable.ValueFrom == nil {
+		return nil
+	}
+	return variable.ValueFrom.FileKeyRef
+}
+
+// readFileValues returns a step that reads the variables that a container's next run takes from files, if any are unread.
+func (a *agent) readFileValues(state *podState, m member) (_ loop.Step, unread bool) {
+	if m.fileValues != nil || !slices.ContainsFunc(m.spec.Env, func(v corev1.EnvVar) bool { return fileKeyOf(v) != nil }) {
+		return loop.Step{}, false
+	}
+	values, paths := map[int]fileValue{}, maps.Clone(state.volumePaths)
+	return a.step(state, func(ctx context.Context) error {
+		for i, variable := range m.spec.Env {
+			ref := fileKeyOf(variable)
+			if ref == nil {
+				continue
+			}
+			read := fileValue{err: fmt.Errorf("volume %q is not ready", ref.VolumeName)}
+			if path, ready := paths[ref.VolumeName]; ready {
+				read.value, read.set, read.err = a.Volumes.Variable(ctx, path, ref.Path, ref.Key)
+			}
+			if read.err == nil && !read.set && !isTrue(ref.Optional) {
+				read.err = fmt.Errorf("environment variable key %q not found in file %q", ref.Key, ref.Path)
+			}
+			values[i] = read
+		}
+		return nil
+	}, func(error) { m.fileValues = values }), true
 }
 
 func isTrue(b *bool) bool { return b != nil && *b }

@@ -3,13 +3,14 @@ package node
 import (
 	"context"
 	"errors"
-	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/loop"
-	"github.com/proa-project/proa/internal/runtime"
 )
 
 // decideLifecycle takes one step toward what a Pod should be.
@@ -24,15 +25,18 @@ func (a *agent) decideLifecycle(uid types.UID) loop.Plan {
 		}
 	}
 	var plan loop.Plan
-	if state.terminating() || state.outcome(state.members()) != "" {
-		plan = a.windDown(state)
+	if deadline := a.enforceDeadline(state); state.active() {
+		plan = a.bringUp(state).WakeBy(deadline)
 	} else {
-		plan = a.bringUp(state)
+		plan = a.windDown(state)
 	}
 	state.moving = len(plan.Stages) > 0
 	a.statuses.Add(uid)
 	return plan
 }
+
+// active reports whether a Pod has more work to do.
+func (s *podState) active() bool { return !s.ending() && s.outcome(s.members()) == "" }
 
 // step returns a step that runs an effect, passes its error to done, and has the Pod decided
 // again. After an error that is left to the queue, which backs off.
@@ -54,10 +58,11 @@ func (a *agent) bringUp(state *podState) loop.Plan {
 		return loop.Plan{}
 	}
 	var plan loop.Plan
+	a.grantResize(state)
 	if steps := a.refreshVolumes(state); len(steps) > 0 {
 		return loop.Do(steps...)
 	}
-	if plan = plan.WakeBy(state.volumesDueAt); len(state.volumePaths) < len(a.usedVolumes(state.pod)) && !state.anyRunning() {
+	if plan = plan.WakeBy(state.volumesDueAt); len(state.volumePaths) < len(a.usedVolumes(state)) && !state.anyRunning() {
 		return plan
 	}
 	if !state.sandboxUp {
@@ -69,48 +74,59 @@ func (a *agent) bringUp(state *podState) loop.Plan {
 		return plan.Then(a.startSandbox(state))
 	}
 
-	// Calls that change one Pod go one at a time, so each has a stage of its own.
-	for _, m := range unblocked(state.members()) {
+	if ending := a.startOver(state); state.startingOver() {
+		return join(plan, ending)
+	}
+	resizing, holds := a.enactResize(state)
+	if plan = join(plan, resizing); holds {
+		return plan
+	}
+
+	// hooking is set once a postStart hook is to come, which later containers wait for.
+	hooking := false
+	for _, m := range append(unblocked(state.members()), state.visitors()...) {
 		var next loop.Plan
 		switch {
 		case len(m.obsolete) > 0:
 			next = loop.Do(a.removeOldestRun(state, m))
 		case m.running():
 			next = a.keepOrReplace(state, m)
-		case m.wantsRun(state.pod.Spec.RestartPolicy):
+		case m.wantsRun() && (!hooking || m.role == ephemeralRole):
 			next = a.start(state, m)
 		}
-		plan = plan.WakeBy(next.WakeAt)
-		plan.Stages = append(plan.Stages, next.Stages...)
+		underWay := m.running() || m.pull.waiting || len(next.Stages) > 0
+		hooking = hooking || postStart.of(m) != nil && !m.up() && underWay
+		plan = join(plan, next)
 	}
 	return plan
 }
 
-func (a *agent) startSandbox(state *podState) loop.Step {
-	pod := state.pod
-	spec := runtime.SandboxSpec{
-		Pod: pod, Hostname: hostnameOf(pod), ResolvConf: a.DNS.resolvConf(pod),
-		Hosts: func(addresses []netip.Addr) []byte { return a.DNS.hosts(pod, addresses) },
+// join puts one plan after another, since the calls that change one Pod go one at a time.
+func join(plan, next loop.Plan) loop.Plan {
+	plan.Stages = append(plan.Stages, next.Stages...)
+	return plan.WakeBy(next.WakeAt)
+}
+
+// startOver acts on a rule that restarts all the containers. They get no grace period.
+func (a *agent) startOver(state *podState) (plan loop.Plan) {
+	members := state.members()
+	if slices.ContainsFunc(members, func(m member) bool {
+		return m.counts() && m.stop.since.IsZero() && m.rule() == corev1.ContainerRestartRuleActionRestartAllContainers
+	}) {
+		state.round++
 	}
-	var sandbox runtime.Sandbox
-	return a.step(state, func(ctx context.Context) (err error) {
-		sandbox, err = a.Runtime.StartSandbox(ctx, spec)
-		return err
-	}, func(err error) {
-		if err != nil {
-			a.env.Record(loop.Warning(pod, "FailedCreatePodSandBox", "Failed to create pod sandbox: %v", err))
-			return
+	for _, m := range members {
+		if m.behind() && m.running() {
+			m.stop.demand(a.env.Now(), 0)
+			m.stop.abrupt = true
+			plan = join(plan, a.pressStop(state, m, true))
 		}
-		state.sandboxUp, state.addresses = true, sandbox.Addresses
-		replaced := false
-		for _, c := range state.containers {
-			c.outdated = c.current != nil
-			replaced = replaced || c.outdated
-		}
-		if replaced {
-			a.env.Record(loop.Normal(pod, "SandboxChanged", "Pod sandbox changed, it will be killed and re-created."))
-		}
-	})
+	}
+	return plan
+}
+
+func (s *podState) startingOver() bool {
+	return s.round > 0 && slices.ContainsFunc(s.members(), func(m member) bool { return m.behind() && m.running() })
 }
 
 func (a *agent) removeOldestRun(state *podState, m member) loop.Step {
@@ -124,9 +140,12 @@ func (a *agent) removeOldestRun(state *podState, m member) loop.Step {
 	}).Optional()
 }
 
-// windDown stops a Pod that has finished or been deleted. Its logs and volumes stay for as
-// long as its object does.
+// windDown stops a Pod that has finished or is to end. Unless it was evicted, its logs stay for
+// as long as its object does.
 func (a *agent) windDown(state *podState) loop.Plan {
+	if a.abandonPulls(); !state.anyRunning() {
+		a.releaseCPUs(state.containers...)
+	}
 	switch {
 	case state.anyRunning():
 		plan := a.stopAll(state)
@@ -147,12 +166,38 @@ func (a *agent) windDown(state *podState) loop.Plan {
 			if err == nil {
 				a.unfollow(state)
 				delete(a.pods, state.uid)
+				a.left(state)
 			}
 		}))
 	case state.sandboxUp:
 		return loop.Do(a.step(state, func(ctx context.Context) error { return a.Runtime.StopSandbox(ctx, state.uid) }, func(err error) {
 			state.sandboxUp = err != nil
 		}))
+	case !state.cleared && !state.terminating():
+		evicted := state.pod.Status.Reason == evictedReason || state.doom != nil && state.doom.reason == evictedReason
+		return loop.Do(a.step(state, func(ctx context.Context) error {
+			if evicted {
+				if err := a.Runtime.RemoveSandbox(ctx, state.uid); err != nil {
+					return err
+				}
+			}
+			return a.Volumes.Remove(ctx, state.uid)
+		}, func(err error) {
+			if state.cleared = err == nil; state.cleared {
+				a.left(state)
+			}
+		}))
 	}
 	return loop.Plan{}
+}
+
+// left tells whatever waited for a Pod to give up what it held.
+func (a *agent) left(state *podState) {
+	if state.static {
+		a.chores.Add(readingStatics)
+	}
+	if a.wakeWaiting(); a.pressure.victim == state {
+		a.pressure.victim = nil
+		a.chores.Add(watchingPressure)
+	}
 }

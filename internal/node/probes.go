@@ -3,9 +3,10 @@ package node
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
 	"time"
+
+	"k8s.io/utils/ptr"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -68,13 +69,12 @@ func (a *agent) wakeProbes(state *podState) {
 
 func (a *agent) decideProbe(key probeKey) loop.Plan {
 	state := a.pods[key.pod]
-	if state == nil || state.gone {
+	if state == nil || state.gone || key.kind != readiness && state.ending() {
 		return loop.Plan{}
 	}
-	members := state.members()
-	m := members[slices.IndexFunc(members, func(m member) bool { return m.name == key.container })]
+	m := state.member(key.container)
 	probe, progress := key.kind.of(m), &m.probes[key.kind]
-	if probe == nil || !m.running() || m.started() == (key.kind == startup) || key.kind != readiness && !m.stop.since.IsZero() {
+	if probe == nil || !m.up() || m.started() == (key.kind == startup) || key.kind != readiness && !m.stop.since.IsZero() {
 		return loop.Plan{}
 	}
 	if progress.due.IsZero() {
@@ -138,11 +138,7 @@ func (a *agent) probed(state *podState, m member, kind probeKind, began time.Tim
 	progress.restsUntil = began.Add(result.Holds)
 	if !result.Passed && kind != readiness && m.stop.since.IsZero() {
 		a.record(m, loop.Normal(state.pod, "Killing", "Container %s failed %s probe, will be restarted", m.name, strings.ToLower(kind.String())))
-		seconds := graceSeconds(state.pod)
-		if probe.TerminationGracePeriodSeconds != nil {
-			seconds = *probe.TerminationGracePeriodSeconds
-		}
-		m.stop.demand(a.env.Now(), seconds)
+		m.stop.demand(a.env.Now(), ptr.Deref(probe.TerminationGracePeriodSeconds, graceSeconds(state.pod)))
 		m.stop.unhealthy = true
 		a.touch(state)
 	}

@@ -4,6 +4,9 @@ import (
 	"slices"
 	"time"
 
+	nodev1 "k8s.io/api/node/v1"
+	"k8s.io/utils/ptr"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -14,10 +17,11 @@ import (
 )
 
 var (
-	configMaps = client.ResourceOf[*corev1.ConfigMap]()
-	secrets    = client.ResourceOf[*corev1.Secret]()
-	services   = client.ResourceOf[*corev1.Service]()
-	apiService = object.Key{Namespace: metav1.NamespaceDefault, Name: "kubernetes"}
+	configMaps     = client.ResourceOf[*corev1.ConfigMap]()
+	secrets        = client.ResourceOf[*corev1.Secret]()
+	services       = client.ResourceOf[*corev1.Service]()
+	runtimeClasses = client.ResourceOf[*nodev1.RuntimeClass]()
+	apiService     = object.Key{Namespace: metav1.NamespaceDefault, Name: "kubernetes"}
 )
 
 // reference is something that a Pod's volumes or environment are made from. A node watches
@@ -32,7 +36,8 @@ type referenceWatch struct {
 	pods []*podState
 }
 
-func (a *agent) referencesOf(pod *corev1.Pod) []reference {
+func (a *agent) referencesOf(state *podState) []reference {
+	pod := state.pod
 	references := []reference{{services, client.Scope{Namespace: apiService.Namespace, Name: apiService.Name}}}
 	add := func(resource object.Resource, name string) {
 		if ref := (reference{resource, client.Scope{Namespace: pod.Namespace, Name: name}}); !slices.Contains(references, ref) {
@@ -42,7 +47,7 @@ func (a *agent) referencesOf(pod *corev1.Pod) []reference {
 	if linksServices(pod) {
 		add(services, "")
 	}
-	for _, v := range a.usedVolumes(pod) {
+	for _, v := range a.usedVolumes(state) {
 		for _, source := range volume.Sources(v) {
 			if source.ConfigMap != nil {
 				add(configMaps, source.ConfigMap.Name)
@@ -51,7 +56,16 @@ func (a *agent) referencesOf(pod *corev1.Pod) []reference {
 			}
 		}
 	}
-	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+	for _, ref := range pod.Spec.ImagePullSecrets {
+		if ref.Name != "" {
+			add(secrets, ref.Name)
+		}
+	}
+	if name := ptr.Deref(pod.Spec.RuntimeClassName, ""); name != "" {
+		references = append(references, reference{runtimeClasses, client.Scope{Name: name}})
+	}
+	for _, m := range state.everyone() {
+		container := m.spec
 		for _, source := range container.EnvFrom {
 			if source.ConfigMapRef != nil {
 				add(configMaps, source.ConfigMapRef.Name)
@@ -72,9 +86,13 @@ func (a *agent) referencesOf(pod *corev1.Pod) []reference {
 	return references
 }
 
+// follow watches what a Pod refers to. That can grow, and never shrinks.
 func (a *agent) follow(state *podState) {
-	state.references = a.referencesOf(state.pod)
-	for _, ref := range state.references {
+	for _, ref := range a.referencesOf(state) {
+		if slices.Contains(state.references, ref) {
+			continue
+		}
+		state.references = append(state.references, ref)
 		if a.references[ref] == nil {
 			a.references[ref] = a.watchReference(ref)
 		}

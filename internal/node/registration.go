@@ -23,58 +23,111 @@ const (
 	statusInterval = 5 * time.Minute
 )
 
-var healthy = []corev1.NodeCondition{
-	{Type: corev1.NodeMemoryPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasSufficientMemory", Message: "kubelet has sufficient memory available"},
-	{Type: corev1.NodeDiskPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasNoDiskPressure", Message: "kubelet has no disk pressure"},
-	{Type: corev1.NodePIDPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasSufficientPID", Message: "kubelet has sufficient PID available"},
-	{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady", Message: "kubelet is posting ready status"},
+// ownConditions gives each of the node's conditions when all is well, and when it is not.
+var ownConditions = []struct {
+	name                corev1.NodeConditionType
+	well, ill           verdict
+	wellEvent, illEvent string
+}{
+	{
+		corev1.NodeMemoryPressure, verdict{true, "KubeletHasSufficientMemory", "kubelet has sufficient memory available"},
+		verdict{false, "KubeletHasInsufficientMemory", "kubelet has insufficient memory available"}, "NodeHasSufficientMemory", "NodeHasInsufficientMemory",
+	},
+	{
+		corev1.NodeDiskPressure, verdict{true, "KubeletHasNoDiskPressure", "kubelet has no disk pressure"},
+		verdict{false, "KubeletHasDiskPressure", "kubelet has disk pressure"}, "NodeHasNoDiskPressure", "NodeHasDiskPressure",
+	},
+	{
+		corev1.NodePIDPressure, verdict{true, "KubeletHasSufficientPID", "kubelet has sufficient PID available"},
+		verdict{false, "KubeletHasInsufficientPID", "kubelet has insufficient PID available"}, "NodeHasSufficientPID", "NodeHasInsufficientPID",
+	},
+	{
+		corev1.NodeReady, verdict{false, "KubeletReady", "kubelet is posting ready status"},
+		verdict{true, "KubeletNotReady", "node is shutting down"}, "NodeReady", "NodeNotReady",
+	},
 }
 
-// registration keeps a node's own Node and Lease.
-type registration struct {
-	*agent
+// declaredFeatures lets upstream's scheduler place the Pods that need them.
+var declaredFeatures = []string{
+	"InPlacePodLevelResourcesVerticalScaling", "InPlacePodVerticalScalingInitContainers", "RestartAllContainersOnContainerExits",
+}
+
+// selfState is what the node knows of itself.
+type selfState struct {
 	// registered keeps a Node that someone deleted from coming back before the next start.
-	registered bool
+	registered  bool
+	allocatable corev1.ResourceList
+
+	images []corev1.ContainerImage
+	// lastImage is the last that a Pod used and images lacked.
+	lastImage string
+	collectAt time.Time
 }
 
 func (a *agent) register() {
-	r := &registration{agent: a, registered: a.Registered}
-	nodes, leases := newQueue(a.env, r.decideNode), newQueue(a.env, r.decideLease)
-	loop.Watch(a.env, client.Scope{Name: a.Name}, func(old, _ *corev1.Node) {
-		if nodes.Add(struct{}{}); old == nil {
-			r.registered = true
-			leases.Add(struct{}{})
+	a.self.registered, a.self.allocatable = a.Registered, a.Settings.Allocatable(a.Capacity)
+	loop.Watch(a.env, client.Scope{Name: a.Name}, func(old, node *corev1.Node) {
+		if a.chores.Add(reporting); old == nil {
+			a.self.registered = true
+			a.chores.Add(renewing)
 		}
+		if node == nil {
+			return
+		}
+		if a.self.allocatable = a.nodeStatus(node.Status).Allocatable; a.Script != nil {
+			a.powerChanged(a.Script.ShuttingDown(node))
+		}
+		a.wakeWaiting()
 	})
 	loop.Watch(a.env, client.Scope{Namespace: corev1.NamespaceNodeLease, Name: a.Name}, func(_, _ *coordinationv1.Lease) {
-		leases.Add(struct{}{})
+		a.chores.Add(renewing)
 	})
-	nodes.Add(struct{}{})
+	a.chores.Add(reporting)
 }
 
-func (r *registration) decideNode(struct{}) loop.Plan {
-	now := r.env.Now()
-	node := client.Get[*corev1.Node](r.env, object.Key{Name: r.Name})
+func (a *agent) recordOnNode(kind, reason, message string) {
+	event := loop.Normal(a.currentNode(), reason, "%s", message)
+	if kind == corev1.EventTypeWarning {
+		event = loop.Warning(a.currentNode(), reason, "%s", message)
+	}
+	a.env.Record(event)
+}
+
+func (a *agent) decideNode() loop.Plan {
+	now := a.env.Now()
+	node := client.Get[*corev1.Node](a.env, object.Key{Name: a.Name})
 	if node == nil {
-		if r.registered {
+		if a.self.registered {
 			return loop.Plan{}
 		}
-		return loop.Do(loop.Write(client.Create(r.newNode(now))))
+		return loop.Do(loop.Write(client.Create(a.currentNode())))
 	}
 
-	status := r.nodeStatus(node.Status, now)
-	heard := status.Conditions[slices.IndexFunc(status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady })]
-	if due := heard.LastHeartbeatTime.Add(statusInterval); now.Before(due) && equality.Semantic.DeepEqual(&status, &node.Status) {
+	reported := a.currentNode()
+	status := &reported.Status
+	if due := conditionOf(status, corev1.NodeReady).LastHeartbeatTime.Add(statusInterval); now.Before(due) && equality.Semantic.DeepEqual(status, &node.Status) {
 		return loop.Plan{WakeAt: due, Routine: true}
 	}
-	for i, condition := range status.Conditions {
-		if slices.ContainsFunc(healthy, func(c corev1.NodeCondition) bool { return c.Type == condition.Type }) {
-			status.Conditions[i].LastHeartbeatTime = stamp(now)
+	var events []loop.Step
+	for _, own := range ownConditions {
+		condition, before := conditionOf(status, own.name), conditionOf(&node.Status, own.name)
+		if condition.LastHeartbeatTime = stamp(now); before == nil || before.Status == condition.Status || before.Status == corev1.ConditionUnknown {
+			continue
 		}
+		reason := own.illEvent
+		if condition.Reason == own.well.reason {
+			reason = own.wellEvent
+		}
+		events = append(events, loop.Record(loop.Normal(node, reason, "Node %s status is now: %s", a.Name, reason)))
 	}
-	reported := object.Shallow(node)
-	reported.Status = status
-	return loop.Do(loop.Write(client.UpdateStatus(reported)))
+	return loop.Do(loop.Write(client.UpdateStatus(reported))).Then(events...)
+}
+
+func conditionOf(status *corev1.NodeStatus, name corev1.NodeConditionType) *corev1.NodeCondition {
+	if i := slices.IndexFunc(status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == name }); i >= 0 {
+		return &status.Conditions[i]
+	}
+	return nil
 }
 
 // OwnLabels returns the labels that every node registers with.
@@ -85,47 +138,64 @@ func OwnLabels(name string, info corev1.NodeSystemInfo) map[string]string {
 	}
 }
 
-func (r *registration) newNode(now time.Time) *corev1.Node {
-	return &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: r.Name, Labels: OwnLabels(r.Name, r.Info)},
-		Spec:       corev1.NodeSpec{PodCIDR: r.PodRange.String(), PodCIDRs: []string{r.PodRange.String()}},
-		Status:     r.nodeStatus(corev1.NodeStatus{}, now),
+// currentNode returns the Node as it should be, which may not have been written yet.
+func (a *agent) currentNode() *corev1.Node {
+	node := client.Get[*corev1.Node](a.env, object.Key{Name: a.Name})
+	if node != nil {
+		node = object.Shallow(node)
+	} else {
+		node = &corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Name: a.Name, Labels: OwnLabels(a.Name, a.Info)},
+			Spec:       corev1.NodeSpec{PodCIDR: a.PodRange.String(), PodCIDRs: []string{a.PodRange.String()}, Taints: a.Settings.Taints},
+		}
 	}
+	node.Status = a.nodeStatus(node.Status)
+	return node
 }
 
 // nodeStatus keeps what others have put in the status, such as extended resources.
-func (r *registration) nodeStatus(status corev1.NodeStatus, now time.Time) corev1.NodeStatus {
+func (a *agent) nodeStatus(status corev1.NodeStatus) corev1.NodeStatus {
 	capacity := corev1.ResourceList{}
 	maps.Copy(capacity, status.Capacity)
-	maps.Copy(capacity, r.Capacity)
-	status.Capacity, status.Allocatable = capacity, capacity
+	maps.Copy(capacity, a.Capacity)
+	status.Capacity, status.Allocatable = capacity, a.Settings.Allocatable(capacity)
 	status.Addresses = []corev1.NodeAddress{
-		{Type: corev1.NodeInternalIP, Address: r.Address.String()},
-		{Type: corev1.NodeHostName, Address: r.Name},
+		{Type: corev1.NodeInternalIP, Address: a.Address.String()},
+		{Type: corev1.NodeHostName, Address: a.Name},
 	}
-	status.NodeInfo = r.Info
-	status.NodeInfo.KubeletVersion, status.NodeInfo.ContainerRuntimeVersion = version.Kubernetes, r.Runtime.Version()
+	status.NodeInfo = a.Info
+	status.NodeInfo.KubeletVersion, status.NodeInfo.ContainerRuntimeVersion = version.Kubernetes, a.Runtime.Version()
+	features := a.Runtime.Features()
+	status.RuntimeHandlers, status.DeclaredFeatures = features.Handlers, declaredFeatures
+	if status.Features = (&corev1.NodeFeatures{SupplementalGroupsPolicy: &features.StrictGroups}); a.Script == nil {
+		status.Images = a.self.images
+	}
 
 	status.Conditions = slices.Clone(status.Conditions)
-	for _, condition := range healthy {
-		condition.LastHeartbeatTime, condition.LastTransitionTime = stamp(now), stamp(now)
-		switch i := slices.IndexFunc(status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == condition.Type }); {
-		case i < 0:
+	for _, own := range ownConditions {
+		v, now := own.well, stamp(a.env.Now())
+		if slices.Contains(a.pressure.conditions, own.name) || own.name == corev1.NodeReady && a.shutdown.underWay {
+			v = own.ill
+		}
+		condition := corev1.NodeCondition{
+			Type: own.name, Status: v.status(), Reason: v.reason, Message: v.message, LastHeartbeatTime: now, LastTransitionTime: now,
+		}
+		if before := conditionOf(&status, own.name); before == nil {
 			status.Conditions = append(status.Conditions, condition)
-		case status.Conditions[i].Status != condition.Status:
-			status.Conditions[i] = condition
+		} else if before.Status != condition.Status {
+			*before = condition
 		}
 	}
 	return status
 }
 
-func (r *registration) decideLease(struct{}) loop.Plan {
-	node := client.Get[*corev1.Node](r.env, object.Key{Name: r.Name})
+func (a *agent) decideLease() loop.Plan {
+	node := client.Get[*corev1.Node](a.env, object.Key{Name: a.Name})
 	if node == nil {
 		return loop.Plan{}
 	}
-	now, key := r.env.Now(), object.Key{Namespace: corev1.NamespaceNodeLease, Name: r.Name}
-	lease, write := client.Get[*coordinationv1.Lease](r.env, key), client.Update
+	now, key := a.env.Now(), object.Key{Namespace: corev1.NamespaceNodeLease, Name: a.Name}
+	lease, write := client.Get[*coordinationv1.Lease](a.env, key), client.Update
 	if lease == nil {
 		lease, write = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}, client.Create
 	} else if renewed := lease.Spec.RenewTime; renewed != nil && !now.Before(renewed.Time) && now.Sub(renewed.Time) < leaseInterval {

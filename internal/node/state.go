@@ -1,10 +1,13 @@
 package node
 
 import (
+	"encoding/json"
 	"maps"
 	"net/netip"
 	"slices"
 	"time"
+
+	"k8s.io/utils/cpuset"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,14 +19,22 @@ import (
 // from the runtime and the API.
 type podState struct {
 	uid types.UID
-	// pod is the last version seen. It is nil for one that was deleted while no agent ran.
-	pod    *corev1.Pod
-	gone   bool
-	seenAt time.Time
+	// asked is the last version seen, and pod the same with the resources that the node has
+	// granted. They are nil for one that was deleted while no agent ran.
+	asked, pod   *corev1.Pod
+	gone, static bool
+	seenAt       time.Time
 	// moving is set while a step of the lifecycle is under way.
 	moving bool
 
 	admission admission
+	resize    resizeState
+	// doom is set once the node has decided to end the Pod.
+	doom *doom
+	// round counts the times that a restart rule has had all the containers start over.
+	round int32
+	// cleared is set once a finished Pod's volumes are gone.
+	cleared bool
 
 	references     []reference
 	volumePaths    map[string]string
@@ -31,6 +42,7 @@ type podState struct {
 	// volumesDueAt is when to try a failed volume again, or to renew a token.
 	volumesDueAt time.Time
 	tokens       []*token
+	volumeImages map[string]runtime.Image
 
 	sandboxUp  bool
 	addresses  []netip.Addr
@@ -44,18 +56,39 @@ type containerState struct {
 	obsolete []string
 	// outdated is set if current ran in a sandbox that has since been replaced.
 	outdated bool
+	note     note
+	// enacted is what current runs with, while that is not what it has been granted.
+	enacted *corev1.ResourceRequirements
+	// cpus are its own, and pinned those that it was last confined to.
+	cpus   cpuset.CPUSet
+	pinned string
 
 	image *runtime.Image // for the next run
 	pull  pullState
+	// fileValues holds the variables that the next run takes from files, by their place in env.
+	fileValues map[int]fileValue
 	// blocked says why the next run has not begun, and retryAt when to try again.
 	blocked corev1.ContainerStateWaiting
 	retryAt time.Time
-	// crashDelay is how long to wait after current ends.
-	crashDelay time.Duration
 
 	stop         stopState
 	probes       [probeKinds]probeState
+	hooks        [hookKinds]hookState
 	impliedProbe *corev1.Probe
+}
+
+// note is what the runtime keeps with a run for the agent, which may by then be a later version.
+type note struct {
+	Image string `json:"image"`
+	// CrashDelay is how long to wait after the run ends.
+	CrashDelay time.Duration `json:"crashDelay,omitempty"`
+	Round      int32         `json:"round,omitempty"`
+	CPUs       string        `json:"cpus,omitempty"`
+}
+
+func (n note) String() string {
+	text, _ := json.Marshal(n) // it always encodes
+	return string(text)
 }
 
 func (s *podState) container(name string) *containerState {
@@ -70,7 +103,9 @@ func (s *podState) container(name string) *containerState {
 }
 
 func (c *containerState) begin(run runtime.Container) {
-	next := containerState{name: c.name, current: &run, previous: c.current, obsolete: c.obsolete, outdated: run.Outdated, crashDelay: c.crashDelay}
+	next := containerState{name: c.name, current: &run, previous: c.current, obsolete: c.obsolete, outdated: run.Outdated}
+	_ = json.Unmarshal([]byte(run.Note), &next.note) // without one the run counts as outdated, and is replaced
+	next.cpus, _ = cpuset.Parse(next.note.CPUs)
 	if c.previous != nil {
 		next.obsolete = append(next.obsolete, c.previous.ID)
 	}
@@ -89,17 +124,26 @@ func (s *podState) anyRunning() bool {
 
 func (s *podState) terminating() bool { return s.gone || s.pod.DeletionTimestamp != nil }
 
+// ending reports whether the Pod is to stop, whatever its containers do.
+func (s *podState) ending() bool { return s.doom != nil || s.terminating() }
+
 // recall takes from the Pod's status what the runtime cannot say: how the probes of
 // adopted containers stood, and that there were runs whose records are lost.
 func (s *podState) recall() {
-	for _, status := range slices.Concat(s.pod.Status.InitContainerStatuses, s.pod.Status.ContainerStatuses) {
+	s.recallResources()
+	reported := &s.pod.Status
+	for _, status := range slices.Concat(reported.InitContainerStatuses, reported.ContainerStatuses, reported.EphemeralContainerStatuses) {
 		switch c := s.container(status.Name); {
 		case status.ContainerID == "":
 		case c.current == nil:
 			c.current, c.outdated = lostRun(s.pod, status, s.seenAt), s.sandboxUp
+			c.note.Round = s.round
 		case c.current.ID == status.ContainerID:
 			c.probes[startup].passing = status.Started != nil && *status.Started
 			c.probes[readiness].passing = status.Ready
+			if status.State.Running != nil {
+				c.hooks[postStart].result = passed
+			}
 		}
 	}
 }
@@ -123,118 +167,4 @@ func lostRun(pod *corev1.Pod, status corev1.ContainerStatus, now time.Time) *run
 
 func metadataChanged(old, pod *corev1.Pod) bool {
 	return !maps.Equal(old.Labels, pod.Labels) || !maps.Equal(old.Annotations, pod.Annotations)
-}
-
-// role is the part that a container plays in its Pod.
-type role int
-
-const (
-	mainRole role = iota
-	initRole
-	sidecarRole
-)
-
-// member is a container of a Pod, with its state.
-type member struct {
-	*containerState
-	spec *corev1.Container
-	role role
-}
-
-// members lists a Pod's containers in the order in which they start.
-func (s *podState) members() []member {
-	spec := &s.pod.Spec
-	members := make([]member, 0, len(spec.InitContainers)+len(spec.Containers))
-	for i := range spec.InitContainers {
-		m := member{s.container(spec.InitContainers[i].Name), &spec.InitContainers[i], initRole}
-		if policy := m.spec.RestartPolicy; policy != nil && *policy == corev1.ContainerRestartPolicyAlways {
-			m.role = sidecarRole
-		}
-		members = append(members, m)
-	}
-	for i := range spec.Containers {
-		members = append(members, member{s.container(spec.Containers[i].Name), &spec.Containers[i], mainRole})
-	}
-	return members
-}
-
-func (m member) fieldPath() string {
-	if m.role == mainRole {
-		return "spec.containers{" + m.name + "}"
-	}
-	return "spec.initContainers{" + m.name + "}"
-}
-
-// started reports whether the container runs and is past its startup probe.
-func (m member) started() bool {
-	return m.running() && (m.spec.StartupProbe == nil || m.probes[startup].passing)
-}
-
-func (m member) ready() bool {
-	if m.role == initRole {
-		return m.succeeded()
-	}
-	return m.started() && (readiness.of(m) == nil || m.probes[readiness].passing)
-}
-
-// wantsRun reports whether a container that is not running should be, in a Pod that goes on.
-func (m member) wantsRun(policy corev1.RestartPolicy) bool {
-	switch {
-	case m.running():
-		return false
-	case m.current == nil, m.role == sidecarRole, m.stop.replaces:
-		return true
-	case m.role == initRole && m.succeeded():
-		return m.outdated
-	case m.succeeded() && !m.stop.unhealthy:
-		return policy == corev1.RestartPolicyAlways
-	default:
-		return policy != corev1.RestartPolicyNever
-	}
-}
-
-// holdsUp reports whether an init container keeps those after it from starting.
-func (m member) holdsUp() bool {
-	if m.role == sidecarRole {
-		return !m.started()
-	}
-	return m.role == initRole && (!m.succeeded() || m.outdated)
-}
-
-// unblocked returns the containers that may run: up to the first one that the rest wait for.
-// Once a container has run in this sandbox, nothing before it holds it up again.
-func unblocked(members []member) []member {
-	reached := len(members)
-	for i, m := range slices.Backward(members) {
-		if m.current != nil && !m.outdated && m.role == mainRole {
-			break
-		}
-		if m.holdsUp() {
-			reached = i + 1
-		}
-		if m.current != nil && !m.outdated {
-			break
-		}
-	}
-	return members[:reached]
-}
-
-// outcome returns Succeeded or Failed once no container will do more work, and else "".
-func (s *podState) outcome(members []member) corev1.PodPhase {
-	if phase := s.pod.Status.Phase; phase == corev1.PodSucceeded || phase == corev1.PodFailed {
-		return phase
-	}
-	outcome, policy := corev1.PodSucceeded, s.pod.Spec.RestartPolicy
-	for _, m := range members {
-		switch {
-		case m.role == initRole && m.exited() && !m.succeeded() && !m.wantsRun(policy):
-			return corev1.PodFailed
-		case m.role != mainRole:
-		case m.running(), m.wantsRun(policy) && !s.terminating():
-			return ""
-		case !m.succeeded():
-			outcome = corev1.PodFailed
-		}
-	}
-	return outcome
 }

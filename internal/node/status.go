@@ -2,11 +2,12 @@ package node
 
 import (
 	"cmp"
-	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
 	"time"
+
+	podresource "k8s.io/component-helpers/resource"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -35,8 +36,12 @@ func (a *agent) decideStatus(uid types.UID) loop.Plan {
 		return loop.Plan{WakeAt: due}
 	}
 	if status := a.statusOf(state, now); !equality.Semantic.DeepEqual(&status, &pod.Status) {
-		reported := object.Shallow(pod)
-		reported.Status = status
+		reported := object.Shallow(state.asked)
+		if reported.Status = status; state.static {
+			a.podChanged(pod, reported)
+			a.mirrors.Add(object.KeyOf(pod))
+			return loop.Plan{}
+		}
 		return loop.Do(loop.Write(client.UpdateStatus(reported)))
 	}
 	if state.terminating() && graceSeconds(pod) > 0 && finished(pod.Status.Phase) && !state.anyRunning() && !state.sandboxUp {
@@ -70,9 +75,7 @@ func (a *agent) statusOf(state *podState, now time.Time) corev1.PodStatus {
 	}
 	pod, members := state.pod, state.members()
 	status.ObservedGeneration = pod.Generation
-	if status.StartTime == nil {
-		status.StartTime = new(stamp(state.seenAt))
-	}
+	status.StartTime = state.startTime()
 	status.HostIP = a.Address.String()
 	status.HostIPs = []corev1.HostIP{{IP: status.HostIP}}
 	if address := a.podAddress(state); address.IsValid() {
@@ -81,14 +84,28 @@ func (a *agent) statusOf(state *podState, now time.Time) corev1.PodStatus {
 	}
 	status.Phase = phaseOf(state, members)
 
-	over := state.terminating() || state.outcome(members) != ""
-	status.InitContainerStatuses, status.ContainerStatuses = nil, nil
-	for _, m := range members {
-		if reported := containerStatus(pod, m, over); m.role == mainRole {
-			status.ContainerStatuses = append(status.ContainerStatuses, reported)
-		} else {
-			status.InitContainerStatuses = append(status.InitContainerStatuses, reported)
+	if state.doom != nil && finished(status.Phase) {
+		status.Reason, status.Message = state.doom.reason, state.doom.message
+	}
+	if pod.Spec.Resources != nil {
+		status.Resources = cmp.Or(state.resize.from, pod).Spec.Resources
+		status.AllocatedResources = podresource.PodRequests(pod, podresource.PodResourcesOptions{ExcludeOverhead: true})
+	}
+
+	over, reached := !state.active(), len(unblocked(members))
+	status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses = nil, nil, nil
+	lists := [...]*[]corev1.ContainerStatus{
+		mainRole: &status.ContainerStatuses, ephemeralRole: &status.EphemeralContainerStatuses,
+		initRole: &status.InitContainerStatuses, sidecarRole: &status.InitContainerStatuses,
+	}
+	for i, m := range append(members, state.visitors()...) {
+		reported := a.containerStatus(m, over)
+		if m.current == nil && finished(status.Phase) && i < reached {
+			reported.State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
+				ExitCode: 137, Reason: "ContainerStatusUnknown", Message: "The container could not be located when the pod was terminated",
+			}}
 		}
+		*lists[m.role] = append(*lists[m.role], reported)
 	}
 	slices.SortFunc(status.ContainerStatuses, func(a, b corev1.ContainerStatus) int { return strings.Compare(a.Name, b.Name) })
 	status.Conditions = conditionsOf(state, members, status.Phase, now)
@@ -101,7 +118,9 @@ func phaseOf(state *podState, members []member) corev1.PodPhase {
 	switch {
 	case finished(state.pod.Status.Phase), outcome != "" && !state.anyRunning() && !state.sandboxUp:
 		return outcome
-	case slices.ContainsFunc(members, func(m member) bool { return m.role == mainRole && m.current == nil }):
+	case slices.ContainsFunc(members, func(m member) bool {
+		return m.role == mainRole && (m.current == nil || m.running() && !m.up() && m.current.Attempt == 0)
+	}):
 		return corev1.PodPending
 	default:
 		return corev1.PodRunning
@@ -109,12 +128,16 @@ func phaseOf(state *podState, members []member) corev1.PodPhase {
 }
 
 // containerStatus is told whether the Pod is over, in which case nothing waits to run again.
-func containerStatus(pod *corev1.Pod, m member, over bool) corev1.ContainerStatus {
-	status := corev1.ContainerStatus{Name: m.name, Image: m.spec.Image, Ready: m.ready(), Started: new(m.started())}
+func (a *agent) containerStatus(m member, over bool) corev1.ContainerStatus {
+	pod := m.of.pod
+	status := corev1.ContainerStatus{Name: m.name, Image: m.spec.Image, Ready: m.ready(), VolumeMounts: a.mountStatuses(m)}
+	if m.role != ephemeralRole {
+		status.Started = new(m.started())
+	}
 	if m.current == nil {
 		status.State.Waiting = new(m.blocked)
 		if m.blocked.Reason == "" {
-			if status.State.Waiting.Reason = "ContainerCreating"; len(pod.Spec.InitContainers) > 0 {
+			if status.State.Waiting.Reason = "ContainerCreating"; len(pod.Spec.InitContainers) > 0 && m.role != ephemeralRole {
 				status.State.Waiting.Reason = "PodInitializing"
 			}
 		}
@@ -123,12 +146,24 @@ func containerStatus(pod *corev1.Pod, m member, over bool) corev1.ContainerStatu
 	run := m.current
 	status.ContainerID, status.Image, status.ImageID, status.RestartCount = run.ID, run.Image, run.ImageID, run.Attempt
 	status.LastTerminationState.Terminated = termination(m.previous)
+	if status.Resources = &m.spec.Resources; m.running() && m.enacted != nil {
+		status.Resources = m.enacted
+	}
+	if status.AllocatedResources = m.spec.Resources.Requests; run.User != nil {
+		status.User = &corev1.ContainerUser{Linux: run.User}
+	}
 	switch {
+	case m.running() && m.hooks[postStart].result == failed:
+		status.State.Waiting = &corev1.ContainerStateWaiting{Reason: "PostStartHookError", Message: "PostStartHook failed"}
+	case m.running() && !m.up():
+		status.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}
 	case m.running():
 		status.State.Running = &corev1.ContainerStateRunning{StartedAt: stamp(run.StartedAt)}
+	case m.behind() && !over && m.blocked.Reason == "":
+		status.State.Waiting, status.LastTerminationState.Terminated = &corev1.ContainerStateWaiting{Reason: "RestartingAllContainers"}, termination(run)
 	case m.blocked.Reason != "" && !over:
 		status.State.Waiting, status.LastTerminationState.Terminated = new(m.blocked), termination(run)
-	case !over && (m.stop.replaces || m.stop.unhealthy && m.succeeded() && pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure):
+	case !over && (m.stop.replaces || m.stop.unhealthy && m.succeeded() && m.policy() == corev1.RestartPolicyOnFailure):
 		// The API lets no container run again that it has seen finish for good.
 		status.State.Waiting, status.LastTerminationState.Terminated = &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}, termination(run)
 	default:
@@ -145,96 +180,4 @@ func termination(run *runtime.Container) *corev1.ContainerStateTerminated {
 		ContainerID: run.ID, ExitCode: run.Exit.Code, Reason: run.Exit.Reason, Message: run.Exit.Message,
 		StartedAt: stamp(run.StartedAt), FinishedAt: stamp(run.Exit.At),
 	}
-}
-
-// verdict is a condition without its type and times. The zero verdict is true.
-type verdict struct {
-	unmet           bool
-	reason, message string
-}
-
-func conditionsOf(state *podState, members []member, phase corev1.PodPhase, now time.Time) []corev1.PodCondition {
-	pod := state.pod
-	initialized, containersReady := initializedVerdict(members), containersVerdict(members)
-	switch phase {
-	case corev1.PodSucceeded:
-		initialized.reason, containersReady = "PodCompleted", verdict{unmet: true, reason: "PodCompleted"}
-	case corev1.PodFailed:
-		containersReady = verdict{unmet: true, reason: "PodFailed"}
-	default:
-	}
-	own := []struct {
-		name corev1.PodConditionType
-		verdict
-	}{
-		{corev1.PodReadyToStartContainers, verdict{unmet: !state.sandboxUp}},
-		{corev1.PodInitialized, initialized},
-		{corev1.PodReady, cmp.Or(containersReady, gatesVerdict(pod))},
-		{corev1.ContainersReady, containersReady},
-		{corev1.PodScheduled, verdict{}},
-	}
-
-	conditions := slices.Clone(pod.Status.Conditions)
-	for _, each := range own {
-		condition := corev1.PodCondition{
-			Type: each.name, Status: corev1.ConditionTrue, Reason: each.reason, Message: each.message,
-			ObservedGeneration: pod.Generation, LastTransitionTime: stamp(now),
-		}
-		if each.unmet {
-			condition.Status = corev1.ConditionFalse
-		}
-		if before := findCondition(pod, each.name); before != nil && before.Status == condition.Status {
-			condition.LastTransitionTime = before.LastTransitionTime
-		}
-		conditions = append(slices.DeleteFunc(conditions, func(c corev1.PodCondition) bool { return c.Type == each.name }), condition)
-	}
-	return conditions
-}
-
-func findCondition(pod *corev1.Pod, name corev1.PodConditionType) *corev1.PodCondition {
-	for i := range pod.Status.Conditions {
-		if pod.Status.Conditions[i].Type == name {
-			return &pod.Status.Conditions[i]
-		}
-	}
-	return nil
-}
-
-func namesOf(members []member, include func(member) bool) string {
-	var names []string
-	for _, m := range members {
-		if include(m) {
-			names = append(names, m.name)
-		}
-	}
-	return strings.Join(names, " ")
-}
-
-func initializedVerdict(members []member) verdict {
-	if len(unblocked(members)) == len(members) {
-		return verdict{}
-	}
-	return verdict{true, "ContainersNotInitialized", "containers with incomplete status: [" + namesOf(members, member.holdsUp) + "]"}
-}
-
-func containersVerdict(members []member) verdict {
-	if unready := namesOf(members, func(m member) bool { return m.role != initRole && !m.ready() }); unready != "" {
-		return verdict{true, "ContainersNotReady", "containers with unready status: [" + unready + "]"}
-	}
-	return verdict{}
-}
-
-func gatesVerdict(pod *corev1.Pod) verdict {
-	var unmet []string
-	for _, gate := range pod.Spec.ReadinessGates {
-		if condition := findCondition(pod, gate.ConditionType); condition == nil {
-			unmet = append(unmet, fmt.Sprintf("corresponding condition of pod readiness gate %q does not exist.", gate.ConditionType))
-		} else if condition.Status != corev1.ConditionTrue {
-			unmet = append(unmet, fmt.Sprintf("the status of pod readiness gate %q is not \"True\", but %v", gate.ConditionType, condition.Status))
-		}
-	}
-	if len(unmet) > 0 {
-		return verdict{true, "ReadinessGatesNotReady", strings.Join(unmet, ", ")}
-	}
-	return verdict{}
 }

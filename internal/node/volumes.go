@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -10,7 +9,6 @@ import (
 
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/node/volume"
-	"github.com/proa-project/proa/internal/runtime"
 )
 
 // simulated reports whether nothing will read the files of volumes.
@@ -19,15 +17,20 @@ func (a *agent) simulated() bool { return a.Volumes == volume.Nowhere{} }
 // ignores spares a simulated node the cost of the volume that nearly every Pod has.
 func (a *agent) ignores(v *corev1.Volume) bool { return a.simulated() && volume.OnlyCredentials(v) }
 
-// usedVolumes leaves out those that no container mounts, which cannot hold a Pod up.
-func (a *agent) usedVolumes(pod *corev1.Pod) []*corev1.Volume {
-	var used []*corev1.Volume
-	for i := range pod.Spec.Volumes {
-		v := &pod.Spec.Volumes[i]
-		mounts := func(container corev1.Container) bool {
-			return slices.ContainsFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == v.Name })
+func mounts(container *corev1.Container, volume string) bool {
+	return slices.ContainsFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == volume })
+}
+
+// usedVolumes leaves out images, and those that no container uses, which cannot hold a Pod up.
+func (a *agent) usedVolumes(state *podState) (used []*corev1.Volume) {
+	for i := range state.pod.Spec.Volumes {
+		v := &state.pod.Spec.Volumes[i]
+		uses := func(m member) bool {
+			return mounts(m.spec, v.Name) || slices.ContainsFunc(m.spec.Env, func(variable corev1.EnvVar) bool {
+				return fileKeyOf(variable) != nil && fileKeyOf(variable).VolumeName == v.Name
+			})
 		}
-		if !a.ignores(v) && (slices.ContainsFunc(pod.Spec.Containers, mounts) || slices.ContainsFunc(pod.Spec.InitContainers, mounts)) {
+		if v.Image == nil && !a.ignores(v) && slices.ContainsFunc(state.everyone(), uses) {
 			used = append(used, v)
 		}
 	}
@@ -44,7 +47,7 @@ func (a *agent) refreshVolumes(state *podState) []loop.Step {
 
 // syncVolumes writes what each volume should hold now. One that fails keeps what it had.
 func (a *agent) syncVolumes(state *podState) []loop.Step {
-	pod, used := state.pod, a.usedVolumes(state.pod)
+	pod, used := state.pod, a.usedVolumes(state)
 	if requests := a.requestTokens(state, used); len(requests) > 0 {
 		state.volumesCurrent = false
 		return requests
@@ -54,18 +57,18 @@ func (a *agent) syncVolumes(state *podState) []loop.Step {
 	for _, t := range state.tokens {
 		dueBy(t.dueAt)
 	}
-	failed := func(name string, err error) {
+	fail := func(name string, err error) {
 		a.env.Record(loop.Warning(pod, "FailedMount", "MountVolume.SetUp failed for volume %q : %v", name, err))
 		dueBy(a.env.Now().Add(retryLimit))
 		a.lifecycles.Add(state.uid)
 	}
 	var steps []loop.Step
 	for _, v := range used {
-		spec, err := volume.Resolve(v, pod, a.env, a.Capacity, func(source *corev1.ServiceAccountTokenProjection) (string, error) {
+		spec, err := volume.Resolve(v, pod, a.env, a.self.allocatable, func(source *corev1.ServiceAccountTokenProjection) (string, error) {
 			return a.tokenFor(state, source)
 		})
 		if err != nil {
-			failed(v.Name, err)
+			fail(v.Name, err)
 			continue
 		}
 		var path string
@@ -74,7 +77,7 @@ func (a *agent) syncVolumes(state *podState) []loop.Step {
 			return err
 		}, func(err error) {
 			if err != nil {
-				failed(v.Name, err)
+				fail(v.Name, err)
 				return
 			}
 			if state.volumePaths == nil {
@@ -84,25 +87,4 @@ func (a *agent) syncVolumes(state *podState) []loop.Step {
 		}).Optional())
 	}
 	return steps
-}
-
-func (a *agent) mountsOf(state *podState, container *corev1.Container) ([]runtime.Mount, error) {
-	var mounts []runtime.Mount
-	volumes := state.pod.Spec.Volumes
-	for _, mount := range container.VolumeMounts {
-		v := &volumes[slices.IndexFunc(volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })]
-		if a.ignores(v) {
-			continue
-		}
-		path, made := state.volumePaths[mount.Name]
-		if !made {
-			return nil, fmt.Errorf("volume %q is not ready", mount.Name)
-		}
-		if mount.SubPath != "" || mount.SubPathExpr != "" {
-			// To mount the whole volume would show the container more than it was meant to see.
-			return nil, fmt.Errorf("volume %q is mounted with a subPath, which Proa does not support", mount.Name)
-		}
-		mounts = append(mounts, runtime.Mount{Source: path, Target: mount.MountPath, ReadOnly: mount.ReadOnly || volume.Managed(v)})
-	}
-	return mounts, nil
 }

@@ -1,4 +1,4 @@
-// Package probe carries out the probes of real containers.
+// Package probe carries out the probes and hooks of real containers.
 package probe
 
 import (
@@ -39,19 +39,36 @@ func (p Prober) Probe(ctx context.Context, target runtime.ProbeTarget) runtime.P
 	var err error
 	switch handler := target.Probe.ProbeHandler; {
 	case handler.Exec != nil:
-		err = p.execute(ctx, target)
+		if err = p.execute(ctx, target, handler.Exec.Command); ctx.Err() != nil {
+			err = fmt.Errorf("command timed out: %q timed out after %ds", strings.Join(handler.Exec.Command, " "), target.Probe.TimeoutSeconds)
+		}
 	case handler.HTTPGet != nil:
-		err = get(ctx, target)
+		var code int
+		if code, err = get(ctx, target, handler.HTTPGet, "kube-probe"); err == nil && (code < http.StatusOK || code >= http.StatusBadRequest) {
+			err = fmt.Errorf("HTTP probe failed with statuscode: %d", code)
+		}
 	case handler.TCPSocket != nil:
 		err = connect(ctx, target, handler.TCPSocket.Host, handler.TCPSocket.Port)
 	default:
-		// The writer of the Pod was warned that a gRPC probe only checks its port.
-		err = connect(ctx, target, "", intstr.FromInt32(handler.GRPC.Port))
+		err = checkHealth(ctx, target)
 	}
 	if err != nil {
 		return runtime.ProbeResult{Message: err.Error()}
 	}
 	return runtime.ProbeResult{Passed: true}
+}
+
+// Hook implements runtime.Prober. As upstream, it takes any HTTP answer for success.
+func (p Prober) Hook(ctx context.Context, target runtime.ProbeTarget, hook *corev1.LifecycleHandler) error {
+	switch {
+	case hook.Exec != nil:
+		return p.execute(ctx, target, hook.Exec.Command)
+	case hook.HTTPGet != nil:
+		_, err := get(ctx, target, hook.HTTPGet, "kube-lifecycle")
+		return err
+	default:
+		return errors.New("a hook cannot be a tcpSocket")
+	}
 }
 
 // firstBytes keeps the start of what two streams write.
@@ -67,18 +84,13 @@ func (f *firstBytes) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-func (p Prober) execute(ctx context.Context, target runtime.ProbeTarget) error {
+func (p Prober) execute(ctx context.Context, target runtime.ProbeTarget, command []string) error {
 	var output firstBytes
-	command := target.Probe.Exec.Command
 	code, err := p.Runtime.Exec(ctx, target.ContainerID, command, runtime.Streams{Stdout: &output, Stderr: &output})
-	switch {
-	case ctx.Err() != nil:
-		return fmt.Errorf("command timed out: %q timed out after %ds", strings.Join(command, " "), target.Probe.TimeoutSeconds)
-	case err == nil && code != 0:
+	if err == nil && code != 0 {
 		return errors.New(strings.ToValidUTF8(string(output.kept), "?"))
-	default:
-		return err
 	}
+	return err
 }
 
 func addressOf(target runtime.ProbeTarget, host string, port intstr.IntOrString) (string, error) {
@@ -120,26 +132,21 @@ var probeClient = &http.Client{
 	},
 }
 
-func get(ctx context.Context, target runtime.ProbeTarget) error {
-	request, err := requestFor(ctx, target, target.Probe.HTTPGet)
+func get(ctx context.Context, target runtime.ProbeTarget, action *corev1.HTTPGetAction, agent string) (code int, err error) {
+	request, err := requestFor(ctx, target, action, agent)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	response, err := probeClient.Do(request)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer func() { _ = response.Body.Close() }()
-	if _, err := io.Copy(io.Discard, io.LimitReader(response.Body, maxOutputBytes)); err != nil {
-		return err
-	}
-	if response.StatusCode < http.StatusOK || response.StatusCode >= http.StatusBadRequest {
-		return fmt.Errorf("HTTP probe failed with statuscode: %d", response.StatusCode)
-	}
-	return nil
+	_, err = io.Copy(io.Discard, io.LimitReader(response.Body, maxOutputBytes))
+	return response.StatusCode, err
 }
 
-func requestFor(ctx context.Context, target runtime.ProbeTarget, action *corev1.HTTPGetAction) (*http.Request, error) {
+func requestFor(ctx context.Context, target runtime.ProbeTarget, action *corev1.HTTPGetAction, agent string) (*http.Request, error) {
 	address, err := addressOf(target, action.Host, action.Port)
 	if err != nil {
 		return nil, err
@@ -155,16 +162,11 @@ func requestFor(ctx context.Context, target runtime.ProbeTarget, action *corev1.
 	for _, header := range action.HTTPHeaders {
 		request.Header.Add(header.Name, header.Value)
 	}
-	for name, value := range map[string]string{"User-Agent": "kube-probe/1.36", "Accept": "*/*"} {
+	for name, value := range map[string]string{"User-Agent": agent + "/1.36", "Accept": "*/*"} {
 		if request.Header[name] == nil {
 			request.Header.Set(name, value)
 		}
 	}
 	request.Host = cmp.Or(request.Header.Get("Host"), address)
 	return request, nil
-}
-
-// Hook implements runtime.Prober.
-func (p Prober) Hook(context.Context, runtime.ProbeTarget, *corev1.LifecycleHandler) error {
-	return nil
 }

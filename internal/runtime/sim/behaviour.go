@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -80,7 +81,20 @@ func (r *Runtime) PowerOff() {
 	}
 }
 
-// Hook implements runtime.Prober.
-func (*Runtime) Hook(context.Context, runtime.ProbeTarget, *corev1.LifecycleHandler) error {
-	return nil
+// Hook implements runtime.Prober. It takes no time.
+func (r *Runtime) Hook(_ context.Context, target runtime.ProbeTarget, hook *corev1.LifecycleHandler) error {
+	name := preStop
+	if hook == target.Container.Lifecycle.PostStart {
+		name = postStart
+	}
+	script, err := r.scripts.of(target.Pod, target.Container)
+	if script.failingHook == name {
+		return errors.New("as scripted")
+	}
+	return err
+}
+
+// ShuttingDown implements node.Script.
+func (*Runtime) ShuttingDown(node *corev1.Node) bool {
+	return node.Annotations[AnnotationPrefix+"shutting-down"] == "true"
 }

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
@@ -25,6 +27,8 @@ const AnnotationPrefix = "sim.proa/"
 // Never is longer than any run, and short enough to add to a time.
 const Never = time.Duration(math.MaxInt64 / 2)
 
+const postStart, preStop = "post-start", "pre-stop"
+
 // script is how one container behaves.
 type script struct {
 	// startAfter is how long the Pod waits on its node before anything starts.
@@ -37,6 +41,9 @@ type script struct {
 	// stopAfter is how long it takes to obey the stop signal.
 	stopAfter time.Duration
 	usage     runtime.Usage
+	diskBytes int64
+	// failingHook is "post-start" or "pre-stop", if one fails.
+	failingHook string
 }
 
 // Scripts gives Pods annotations that they do not have. It is safe for concurrent use.
@@ -79,7 +86,7 @@ func read(annotations map[string]string, pod *corev1.Pod, container *corev1.Cont
 	named := func(name string) func(corev1.Container) bool {
 		return func(c corev1.Container) bool { return c.Name == name }
 	}
-	runsOnce := container.RestartPolicy == nil && slices.ContainsFunc(pod.Spec.InitContainers, named(container.Name))
+	runsOnce := ptr.Deref(container.RestartPolicy, "") != corev1.ContainerRestartPolicyAlways && slices.ContainsFunc(pod.Spec.InitContainers, named(container.Name))
 	if runsOnce {
 		s.runFor = 0
 	}
@@ -95,7 +102,8 @@ func read(annotations map[string]string, pod *corev1.Pod, container *corev1.Cont
 		setting, only, narrowed := strings.Cut(strings.TrimPrefix(key, AnnotationPrefix), ".")
 		var err error
 		switch {
-		case narrowed && !slices.ContainsFunc(pod.Spec.Containers, named(only)) && !slices.ContainsFunc(pod.Spec.InitContainers, named(only)):
+		case narrowed && !slices.ContainsFunc(pod.Spec.Containers, named(only)) && !slices.ContainsFunc(pod.Spec.InitContainers, named(only)) &&
+			!slices.ContainsFunc(pod.Spec.EphemeralContainers, func(c corev1.EphemeralContainer) bool { return c.Name == only }):
 			err = fmt.Errorf("the Pod has no container %q", only)
 		case narrowed && setting == "start-after":
 			err = errors.New("it can be set only for the whole Pod")
@@ -121,15 +129,23 @@ func (s *script) set(setting, value string) error {
 			return fmt.Errorf("%q is not a number from 0 to 255", value)
 		}
 		return nil
-	case "cpu", "memory":
+	case "failing-hook":
+		if s.failingHook = value; value != postStart && value != preStop {
+			return fmt.Errorf("%q is neither %s nor %s", value, postStart, preStop)
+		}
+		return nil
+	case "cpu", "memory", "disk":
 		amount, err := resource.ParseQuantity(value)
 		if err != nil || amount.Sign() < 0 || amount.CmpInt64(math.MaxInt64/1000) > 0 {
 			return fmt.Errorf(`%q is not a quantity such as "250m" or "64Mi"`, value)
 		}
-		if setting == "cpu" {
+		switch setting {
+		case "cpu":
 			s.usage.Millicores = amount.MilliValue()
-		} else {
+		case "memory":
 			s.usage.WorkingSet = amount.Value()
+		default:
+			s.diskBytes = amount.Value()
 		}
 		return nil
 	}
@@ -137,7 +153,7 @@ func (s *script) set(setting, value string) error {
 		"start-after": &s.startAfter, "run-for": &s.runFor, "ready-after": &s.readyAfter, "live-for": &s.liveFor, "stop-after": &s.stopAfter,
 	}[setting]
 	if field == nil {
-		return fmt.Errorf("%q is none of start-after, ready-after, run-for, exit-code, live-for, stop-after, cpu and memory", setting)
+		return fmt.Errorf("%q is none of start-after, ready-after, run-for, exit-code, live-for, stop-after, failing-hook, cpu, memory and disk", setting)
 	}
 	if value == "never" {
 		*field = Never

@@ -44,7 +44,11 @@ type run struct {
 	runtime.Container
 	script      script
 	timers      []func()
+	memoryLimit int64
 	outOfMemory bool
+	// earlierCPU is what it had used by usageSince, when its script last changed.
+	earlierCPU time.Duration
+	usageSince time.Time
 }
 
 // New returns a runtime that gives its Pods addresses from podRange.
@@ -168,10 +172,8 @@ func (r *Runtime) StartContainer(_ context.Context, spec runtime.ContainerSpec) 
 		Image: spec.Image.Name, ImageID: spec.Image.ID, StartedAt: r.clock.Now(),
 	}}
 	r.runs[started.ID] = started
-	if limit := spec.Container.Resources.Limits.Memory().Value(); limit > 0 && script.usage.WorkingSet > limit {
-		started.outOfMemory = true
-		r.endAfter(started, 0, killedCode)
-	}
+	started.memoryLimit, started.usageSince = spec.Container.Resources.Limits.Memory().Value(), started.StartedAt
+	r.enforceLimit(started)
 	r.endAfter(started, script.runFor, script.exitCode)
 	return started.Container, nil
 }

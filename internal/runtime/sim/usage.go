@@ -15,8 +15,44 @@ import (
 func (r *Runtime) usageOf(measured *run) runtime.Usage {
 	usage := measured.script.usage
 	usage.Memory, usage.RSS, usage.Tasks = usage.WorkingSet, usage.WorkingSet, 1
-	usage.CPU = r.clock.Now().Sub(measured.StartedAt) / 1000 * time.Duration(usage.Millicores)
+	usage.CPU = measured.earlierCPU + r.clock.Now().Sub(measured.usageSince)/1000*time.Duration(usage.Millicores)
 	return usage
+}
+
+// Rescript implements node.Script. A container that now uses more memory than its limit is killed.
+func (r *Runtime) Rescript(pod *corev1.Pod) (uses bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, each := range r.runsOf(pod.UID) {
+		spec := specOf(pod, each.Name)
+		if spec == nil || each.Exit != nil {
+			continue
+		}
+		if script, err := r.scripts.of(pod, spec); err == nil {
+			each.earlierCPU, each.usageSince = r.usageOf(each).CPU, r.clock.Now()
+			each.script.usage, each.script.diskBytes = script.usage, script.diskBytes
+			r.enforceLimit(each)
+		}
+		uses = uses || each.script.usage.WorkingSet > 0 || each.script.diskBytes > 0
+	}
+	return uses
+}
+
+// specOf returns nil for an ephemeral container.
+func specOf(pod *corev1.Pod, name string) *corev1.Container {
+	for _, list := range [][]corev1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
+		if i := slices.IndexFunc(list, func(c corev1.Container) bool { return c.Name == name }); i >= 0 {
+			return &list[i]
+		}
+	}
+	return nil
+}
+
+func (r *Runtime) enforceLimit(limited *run) {
+	if limited.memoryLimit > 0 && limited.script.usage.WorkingSet > limited.memoryLimit && !limited.outOfMemory {
+		limited.outOfMemory = true
+		r.endAfter(limited, 0, killedCode)
+	}
 }
 
 func add(total *runtime.Usage, part runtime.Usage) {
@@ -34,6 +70,7 @@ func (r *Runtime) NodeUsage(context.Context) (usage runtime.NodeUsage, _ error) 
 	for _, each := range r.runs {
 		if each.Exit == nil {
 			add(&usage.Usage, r.usageOf(each))
+			usage.Disk.Used += each.script.diskBytes
 		}
 	}
 	usage.Pods = usage.Usage
@@ -47,6 +84,7 @@ func (r *Runtime) PodUsage(_ context.Context, pod types.UID, _ bool) (usage runt
 	for _, each := range r.runsOf(pod) {
 		if each.Exit == nil {
 			used := runtime.ContainerUsage{ID: each.ID, Name: each.Name, StartedAt: each.StartedAt, Usage: r.usageOf(each)}
+			used.Layer.Bytes = each.script.diskBytes
 			usage.Containers = append(usage.Containers, used)
 			add(&usage.Usage, used.Usage)
 		}
@@ -59,12 +97,15 @@ func (r *Runtime) Resize(_ context.Context, pod *corev1.Pod) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, each := range r.runsOf(pod.UID) {
-		for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-			limit, used := c.Resources.Limits.Memory().Value(), each.script.usage.WorkingSet
-			if c.Name == each.Name && each.Exit == nil && limit > 0 && used > limit {
-				return fmt.Errorf("cannot decrease memory limits: attempting to set container %q memory limit (%d) below current usage (%d)", c.Name, limit, used)
-			}
+		spec := specOf(pod, each.Name)
+		if spec == nil || each.Exit != nil {
+			continue
 		}
+		limit, used := spec.Resources.Limits.Memory().Value(), each.script.usage.WorkingSet
+		if limit > 0 && used > limit {
+			return fmt.Errorf("cannot decrease memory limits: attempting to set container %q memory limit (%d) below current usage (%d)", spec.Name, limit, used)
+		}
+		each.memoryLimit = limit
 	}
 	return nil
 }

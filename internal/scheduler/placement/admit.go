@@ -11,7 +11,12 @@ import (
 )
 
 // Refusal is why a node will not run a Pod that is bound to it.
-type Refusal struct{ Reason, Message string }
+type Refusal struct {
+	Reason, Message string
+	// Resource, if set, is what the node has too little of.
+	Resource            string
+	Requested, Capacity int64
+}
 
 // Admit is a node's own check of a Pod, beside the Pods that it runs. It returns nil to admit it.
 func Admit(pod *corev1.Pod, on *corev1.Node, others iter.Seq[*Footprint]) *Refusal {
@@ -33,9 +38,9 @@ func Admit(pod *corev1.Pod, on *corev1.Node, others iter.Seq[*Footprint]) *Refus
 	r := rejections[0]
 	if r.Filter == NodeResourcesFit {
 		const format = "Node didn't have enough resource: %s, requested: %d, used: %d, capacity: %d"
-		return &Refusal{"OutOf" + r.Subject, fmt.Sprintf(format, r.Subject, r.Wanted, r.Used, r.Limit)}
+		return &Refusal{"OutOf" + r.Subject, fmt.Sprintf(format, r.Subject, r.Wanted, r.Used, r.Limit), r.Subject, r.Wanted, r.Limit}
 	}
-	return &Refusal{string(r.Filter), "Predicate " + string(r.Filter) + " failed: " + r.Reason}
+	return &Refusal{Reason: string(r.Filter), Message: "Predicate " + string(r.Filter) + " failed: " + r.Reason}
 }
 
 func filterEvictingTaints(t *trial, n *node) {
