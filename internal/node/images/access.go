@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gofrs/flock"
 	"github.com/moby/sys/atomicwriter"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -154,7 +155,7 @@ func (k *Keeper) read(repository string) (l ledger, err error) {
 	case err != nil:
 		return ledger{}, err
 	case json.Unmarshal(data, &l) != nil:
-		return ledger{Private: true}, nil // Everyone pulls again.
+		return ledger{Private: true}, nil //nolint:nilerr // with no grants left, everyone pulls again
 	}
 	return l, nil
 }
@@ -163,21 +164,25 @@ func (k *Keeper) amend(repository string, change func(*ledger) (changed bool)) e
 	if k.Dir == "" {
 		return nil
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
+	// Nodes that share their images share Dir too.
+	lock := flock.New(filepath.Join(k.Dir, "lock"))
+	if err := errors.Join(os.MkdirAll(k.Dir, 0o700), lock.Lock()); err != nil {
+		return err
+	}
+	defer func() { _ = lock.Close() }()
 	l, err := k.read(repository)
 	if err != nil {
 		return err
 	}
 	if l.Images == nil {
-		l.Salt, l.Images = rand.Text(), map[string][]grant{}
+		l.Salt, l.Images = rand.Text(), map[string][]grant{} //nolint:forbidigo // key material, which only a real node makes
 	}
 	if !change(&l) {
 		return nil
 	}
 	data, err := json.Marshal(l)
 	if err == nil {
-		err = errors.Join(os.MkdirAll(k.Dir, 0o700), atomicwriter.WriteFile(k.ledgerPath(repository), data, 0o600))
+		err = atomicwriter.WriteFile(k.ledgerPath(repository), data, 0o600)
 	}
 	if err != nil {
 		return fmt.Errorf("record the pull: %w", err)

@@ -34,6 +34,7 @@ type Keeper struct {
 		runtime.Meter
 	}
 	// Dir holds what is remembered of pulls. It is empty on a simulated node, which reads no file.
+	// Nodes that share an image store must share this too.
 	Dir string
 	// CredentialFiles are the node's own Docker configuration files. They need not exist.
 	CredentialFiles []string
@@ -42,7 +43,7 @@ type Keeper struct {
 
 	// removing keeps an image from going between its lookup and the note of its use.
 	removing sync.RWMutex
-	mu       sync.Mutex // Guards what follows, and the files in Dir.
+	mu       sync.Mutex // Guards what follows.
 	seen     map[string]sighting
 	surveyed bool
 }
