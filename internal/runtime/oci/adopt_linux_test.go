@@ -171,6 +171,7 @@ func TestContainersStayUnderTheFirstCgroup(t *testing.T) {
 const victimVariable = "PROA_TEST_VICTIM"
 
 // beVictim starts and removes Pods until it is killed. It prints each container it leaves running.
+// Its second argument gives the others user and process namespaces.
 func beVictim(dir string) {
 	must := func(_ any, err error) {
 		if err != nil {
@@ -186,6 +187,7 @@ func beVictim(dir string) {
 	must(nil, err)
 	for keep := true; ; keep = !keep {
 		pod := newPod("sleep")
+		pod.Spec.ShareProcessNamespace, pod.Spec.HostUsers = new(!keep && os.Args[2] == "true"), new(keep || os.Args[2] != "true")
 		must(r.StartSandbox(ctx, sandboxSpec(pod)))
 		c, err := r.StartContainer(ctx, containerSpec(pod, app))
 		must(nil, err)
@@ -201,7 +203,7 @@ func TestKilledAtAnyStep(t *testing.T) {
 	n := newNode(t)
 	for round := range 12 {
 		check(t, n.Close())
-		victim := exec.Command("/proc/self/exe", n.config.ID)
+		victim := exec.Command("/proc/self/exe", n.config.ID, fmt.Sprint(round%2 == 1))
 		victim.Env, victim.Stderr = append(os.Environ(), victimVariable+"="+n.config.Dir), os.Stderr
 		stdout, err := victim.StdoutPipe()
 		check(t, err)
@@ -222,6 +224,9 @@ func TestKilledAtAnyStep(t *testing.T) {
 				}
 			}
 			check(t, n.RemoveSandbox(t.Context(), s.Pod))
+		}
+		if left, _ := filepath.Glob(filepath.Dir(n.Runtime.config.LogDir) + "/*/*"); len(left) > 0 {
+			t.Fatalf("round %d: logs are left: %q", round, left)
 		}
 		if left := processes(); len(kept) > 0 || len(left) != 1 {
 			t.Fatalf("round %d: not adopted: %v; running: %q", round, kept, left)

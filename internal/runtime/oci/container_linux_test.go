@@ -137,10 +137,10 @@ func TestSecurityContext(t *testing.T) {
 		expect(t, n.output(privileged), "kmsg\n", "sysfs /sys sysfs rw")
 		expect(t, n.output(newPod("cat /proc/self/mounts")), "sysfs /sys sysfs ro", "proc /proc/sys proc ro", " /sys/firmware ")
 
-		unsafe := newPod("")
-		unsafe.Spec.SecurityContext = &corev1.PodSecurityContext{Sysctls: []corev1.Sysctl{{Name: "net.core.somaxconn", Value: "9"}}}
-		_, err := n.StartSandbox(t.Context(), sandboxSpec(unsafe))
-		expect(t, fmt.Sprint(err), "forbidden sysctl")
+		unknown := newPod("")
+		unknown.Spec.SecurityContext = &corev1.PodSecurityContext{Sysctls: []corev1.Sysctl{{Name: "net.core.no_such_setting", Value: "9"}}}
+		_, err := n.StartSandbox(t.Context(), sandboxSpec(unknown))
+		expect(t, fmt.Sprint(err), "set sysctl net.core.no_such_setting")
 	})
 }
 

@@ -155,6 +155,9 @@ func (n *node) shutDown(ctx context.Context) {
 	if host, _ := cgroup.Current(); host.Child("proa-" + n.config.ID).Exists() {
 		n.t.Error("cgroups are left")
 	}
+	if left, _ := filepath.Glob("/run/proa-*"); len(left) > 0 {
+		n.t.Errorf("stages are left: %q", left)
+	}
 	if left := processes(); len(left) > 0 {
 		n.t.Errorf("processes are left: %q", left)
 	}
@@ -204,9 +207,10 @@ func containerSpec(pod *corev1.Pod, image runtime.Image) runtime.ContainerSpec {
 
 func (n *node) start(pod *corev1.Pod, changes ...func(*runtime.ContainerSpec)) runtime.Container {
 	n.t.Helper()
-	_, err := n.StartSandbox(n.t.Context(), sandboxSpec(pod))
+	sandbox, err := n.StartSandbox(n.t.Context(), sandboxSpec(pod))
 	check(n.t, err)
 	spec := containerSpec(pod, n.image)
+	spec.Attempt = int32(len(sandbox.Containers))
 	for _, change := range changes {
 		change(&spec)
 	}

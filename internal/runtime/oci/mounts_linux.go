@@ -54,9 +54,13 @@ func (r *Runtime) addMounts(config *specs.Spec, at *stage, spec runtime.Containe
 	if err != nil {
 		return err
 	}
+	sys, err := sysMount(at, spec.Pod, access(!privileged))
+	if err != nil {
+		return err
+	}
 	list := slices.Concat(basicMounts(), []specs.Mount{
 		specialMount("/dev/mqueue", "mqueue", "noexec", "nodev"),
-		specialMount("/sys", "sysfs", "noexec", "nodev", access(!privileged)),
+		sys,
 		specialMount("/sys/fs/cgroup", "cgroup", "noexec", "nodev", "relatime", access(!privileged)),
 	}, files)
 	for _, m := range spec.Mounts {
@@ -85,6 +89,23 @@ func (r *Runtime) addMounts(config *specs.Spec, at *stage, spec runtime.Containe
 	})
 	config.Mounts = list
 	return nil
+}
+
+// sysMount does not leave sysfs to an engine in a user namespace, to which the kernel refuses it
+// if the host has mounted anything over a part of its own.
+func sysMount(at *stage, pod *corev1.Pod, access string) (specs.Mount, error) {
+	s := at.c.sandbox
+	if s.HostID == 0 {
+		return specialMount("/sys", "sysfs", "noexec", "nodev", access), nil
+	}
+	dir, err := at.place(true)
+	if err == nil {
+		// It shows the network of whoever mounts it.
+		err = s.enter(ownNamespaces(pod), func() error {
+			return mount("sysfs", dir, "sysfs", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "")
+		})
+	}
+	return bindMount("/sys", dir, isolated, "nosuid", "nodev", "noexec", access), err
 }
 
 // podFiles binds what the runtime itself provides. As under a kubelet, /etc/hosts stays
