@@ -40,6 +40,8 @@ const (
 	Process    = "process.json"
 	Flags      = "last-flags"
 	Pulls      = "pulls"
+	// Handlers is the administrator's own, so a purge leaves it.
+	Handlers = "handlers"
 
 	identityFile = "cluster.json"
 	lockFile     = "lock"

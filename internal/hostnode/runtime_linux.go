@@ -32,7 +32,10 @@ func (n *Node) openRuntime(dir *datadir.Dir, settings runtime.Settings) (engine,
 	if err != nil {
 		return nil, err
 	}
-	return oci.New(oci.Config{Dir: dir.Path(datadir.Runtime), ID: dir.ID, Images: images, Network: n.network, Settings: settings, Log: n.cluster.Log})
+	return oci.New(oci.Config{
+		Dir: dir.Path(datadir.Runtime), ID: dir.ID, HandlerDir: dir.Path(datadir.Handlers),
+		Images: images, Network: n.network, Settings: settings, Log: n.cluster.Log,
+	})
 }
 
 func shutDownRuntime(ctx context.Context, dir *datadir.Dir, log *slog.Logger) error {
