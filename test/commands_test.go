@@ -70,7 +70,7 @@ func (w *world) commands() map[string]func(*testscript.TestScript, bool, []strin
 }
 
 var optionNames = []string{
-	"nodes", "disable", "fail", "ambiguous", "delay", "restart", "ns", "labels", "fields", "type", "sub", "cascade", "grace", "min", "max",
+	"nodes", "disable", "kubelet-config", "fail", "ambiguous", "delay", "restart", "ns", "labels", "fields", "type", "sub", "cascade", "grace", "min", "max",
 }
 
 func (c *command) number(option string, otherwise float64) float64 {
