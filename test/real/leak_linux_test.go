@@ -48,7 +48,7 @@ func (c *cluster) comeAndGo(count int) {
 		{"args: [sleep]", "resources: {requests: {cpu: 150m, memory: 64Mi}, limits: {cpu: 150m, memory: 64Mi}}"},
 	}
 	for i := range count {
-		c.apply(sizedPod(fmt.Sprint("passing-", i), shapes[i%len(shapes)][0], shapes[i%len(shapes)][1]))
+		c.apply(sizedPod(fmt.Sprint("passing-", i), shapes[i%len(shapes)][0], "terminationGracePeriodSeconds: 1, "+shapes[i%len(shapes)][1]))
 	}
 	await(c, c.CoreV1().RESTClient(), "pods", "status.phase!=Pending", "all started", func(pods []*corev1.Pod) bool { return len(pods) == count })
 	c.summary("")
