@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -15,6 +16,7 @@ import (
 //	mount DIR          mount a tmpfs there
 //	run WORD...        run this program as a child, and wait for it
 //	orphan WORD...     run it as a child, print its process ID, and do not wait
+//	try-setuid         as user 1000, run a setuid copy of this program to print its status
 //	count N            print the numbers from 1 to N, 100 digits to a line
 //	hear               wait for a word on a line, then print "heard WORD"
 func init() {
@@ -42,6 +44,15 @@ func init() {
 		}
 		fmt.Println(child.Process.Pid)
 		return nil
+	}
+	commands["try-setuid"] = func([]string) error {
+		program, err := os.ReadFile("/proc/self/exe")
+		if err := errors.Join(err, os.WriteFile("/tmp/setuid", program, 0o755), os.Chmod("/tmp/setuid", os.ModeSetuid|0o755)); err != nil {
+			return err
+		}
+		child := exec.Command("/tmp/setuid", "cat", "/proc/self/status")
+		child.Stdout, child.SysProcAttr = os.Stdout, &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 1000}}
+		return child.Run()
 	}
 	commands["count"] = func(args []string) error {
 		n, err := strconv.Atoi(args[0])
