@@ -207,3 +207,15 @@ func BenchmarkNodeUsage(b *testing.B) {
 		check(b, err)
 	}
 }
+
+// BenchmarkPodCgroup times what the tree adds to the start of a Pod.
+func BenchmarkPodCgroup(b *testing.B) {
+	tree, pod := newNode(b).cgroups.tree, sized(b, newPod(""), "requests: {cpu: 100m}, limits: {cpu: 1, memory: 64Mi}")
+	check(b, tree.Prepare())
+	for b.Loop() {
+		check(b, tree.AddPod(pod))
+		b.StopTimer()
+		check(b, tree.RemovePod(pod.UID, pod.Status.QOSClass))
+		b.StartTimer()
+	}
+}
