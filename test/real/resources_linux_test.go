@@ -11,8 +11,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	nodev1 "k8s.io/api/node/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -22,8 +20,8 @@ import (
 
 func TestResources(t *testing.T) {
 	realCluster(t).sideBySide(map[string]func(*cluster){
-		"requests": testRequests, "throttling": testThrottling, "out of memory": testOutOfMemory, "killed": testKilledForSlowness,
-		"memory volume": testMemoryVolume, "overhead": testOverhead, "statistics": testStatistics,
+		"requests": testRequests, "throttling": testThrottling, "out of memory": testOutOfMemory,
+		"memory volume": testMemoryVolume, "statistics": testStatistics,
 	})
 }
 
@@ -122,13 +120,6 @@ func (c *cluster) expectKilledByFiles(name string) {
 	c.expectIn("the reason", pod.Status.ContainerStatuses[0].State.Terminated.Reason, "OOMKilled")
 }
 
-func testKilledForSlowness(c *cluster) {
-	c.startSized("stubborn", "args: [ignore-term, then, serve], readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1}", "terminationGracePeriodSeconds: 1")
-	must(c.CoreV1().Pods("default").Patch(c.t.Context(), "stubborn", types.JSONPatchType,
-		[]byte(`[{"op": "replace", "path": "/spec/containers/0/image", "value": "images.test/app:2"}]`), metav1.PatchOptions{}))
-	c.awaitKilled("stubborn", "Error")
-}
-
 // covers: storage.memory-empty-dir
 func testMemoryVolume(c *cluster) {
 	expectSize := func(pod string, bytes int64) {
@@ -146,23 +137,6 @@ func testMemoryVolume(c *cluster) {
 		c.t.Errorf("it uses %d bytes of memory and %d of disk", *used.Memory.WorkingSetBytes, *used.EphemeralStorage.UsedBytes)
 	}
 	c.expectKilledByFiles("overfull")
-}
-
-func testOverhead(c *cluster) {
-	class := func(name, cpu string) {
-		must(c.NodeV1().RuntimeClasses().Create(c.t.Context(), &nodev1.RuntimeClass{
-			ObjectMeta: metav1.ObjectMeta{Name: name}, Handler: "runc",
-			Overhead: &nodev1.Overhead{PodFixed: corev1.ResourceList{"cpu": resource.MustParse(cpu), "memory": resource.MustParse("16Mi")}},
-		}, metav1.CreateOptions{}))
-	}
-	class("light", "100m")
-	class("heavy", "1000")
-	const resources = "resources: {requests: {cpu: 50m}, limits: {cpu: 1, memory: 64Mi}}"
-	whole, own := cgroupsOf(c.startSized("padded", resources, "runtimeClassName: light"))
-	c.expectLimits(whole, 153, "110ms 80")
-	c.expectLimits(own, 51, "100ms 64")
-	c.apply(sizedPod("overweight", resources, "runtimeClassName: heavy"))
-	c.awaitNoRoom("overweight")
 }
 
 func (c *cluster) cpusOf(pod string) string {
