@@ -84,9 +84,9 @@ func (a *agent) environment(state *podState, m member) (variables, error) {
 		var data map[string]string
 		var err error
 		if ref := source.ConfigMapRef; ref != nil {
-			data, err = a.configMapData(pod, ref.Name, ref.Optional)
+			data, err = a.configMapData(state, ref.Name, ref.Optional)
 		} else if ref := source.SecretRef; ref != nil {
-			data, err = a.secretData(pod, ref.Name, ref.Optional)
+			data, err = a.secretData(state, ref.Name, ref.Optional)
 		}
 		if err != nil {
 			return nil, err
@@ -133,11 +133,11 @@ func (a *agent) valueFrom(state *podState, container *corev1.Container, from *co
 		return value, true, err
 	case from.ConfigMapKeyRef != nil:
 		ref := from.ConfigMapKeyRef
-		data, err = a.configMapData(pod, ref.Name, ref.Optional)
+		data, err = a.configMapData(state, ref.Name, ref.Optional)
 		pick(data, "ConfigMap", ref.Name, ref.Key, ref.Optional)
 	case from.SecretKeyRef != nil:
 		ref := from.SecretKeyRef
-		data, err = a.secretData(pod, ref.Name, ref.Optional)
+		data, err = a.secretData(state, ref.Name, ref.Optional)
 		pick(data, "Secret", ref.Name, ref.Key, ref.Optional)
 	}
 	return value, set, err
@@ -184,8 +184,8 @@ func (a *agent) readFileValues(state *podState, m member) (_ loop.Step, unread b
 
 func isTrue(b *bool) bool { return b != nil && *b }
 
-func (a *agent) configMapData(pod *corev1.Pod, name string, optional *bool) (map[string]string, error) {
-	if found := client.Get[*corev1.ConfigMap](a.env, object.Key{Namespace: pod.Namespace, Name: name}); found != nil {
+func (a *agent) configMapData(state *podState, name string, optional *bool) (map[string]string, error) {
+	if found := client.Get[*corev1.ConfigMap](a.readerFor(state), object.Key{Namespace: state.pod.Namespace, Name: name}); found != nil {
 		return found.Data, nil
 	}
 	if isTrue(optional) {
@@ -194,9 +194,9 @@ func (a *agent) configMapData(pod *corev1.Pod, name string, optional *bool) (map
 	return nil, fmt.Errorf("configmap %q not found", name)
 }
 
-func (a *agent) secretData(pod *corev1.Pod, name string, optional *bool) (map[string]string, error) {
+func (a *agent) secretData(state *podState, name string, optional *bool) (map[string]string, error) {
 	data := map[string]string{}
-	if found := client.Get[*corev1.Secret](a.env, object.Key{Namespace: pod.Namespace, Name: name}); found != nil {
+	if found := client.Get[*corev1.Secret](a.readerFor(state), object.Key{Namespace: state.pod.Namespace, Name: name}); found != nil {
 		for key, value := range found.Data {
 			data[key] = string(value)
 		}

@@ -82,12 +82,13 @@ func (a *agent) obtained(m member, need imageNeed, image runtime.Image) {
 }
 
 // pullSecrets returns those of a Pod's Secrets that exist, and the names of the rest.
-func (a *agent) pullSecrets(pod *corev1.Pod) (found []*corev1.Secret, missing []string) {
+func (a *agent) pullSecrets(state *podState) (found []*corev1.Secret, missing []string) {
+	pod := state.pod
 	for _, ref := range pod.Spec.ImagePullSecrets {
 		if ref.Name == "" {
 			continue
 		}
-		if secret := client.Get[*corev1.Secret](a.env, object.Key{Namespace: pod.Namespace, Name: ref.Name}); secret != nil {
+		if secret := client.Get[*corev1.Secret](a.readerFor(state), object.Key{Namespace: pod.Namespace, Name: ref.Name}); secret != nil {
 			found = append(found, secret)
 		} else {
 			missing = append(missing, ref.Name)
@@ -103,7 +104,7 @@ func (a *agent) obtainImage(state *podState, m member, need imageNeed) loop.Plan
 		return loop.Plan{}
 	}
 	name, policy := need.name, need.policy
-	secrets, missing := a.pullSecrets(state.pod)
+	secrets, missing := a.pullSecrets(state)
 	if len(missing) > 0 {
 		a.env.Record(loop.Warning(state.pod, "FailedToRetrieveImagePullSecret",
 			"Unable to retrieve some image pull secrets (%s); attempting to pull the image may not succeed.", strings.Join(missing, ", ")))
@@ -178,7 +179,7 @@ func (a *agent) decidePull(key pullKey) loop.Plan {
 	if p == nil {
 		return loop.Plan{}
 	}
-	secrets, _ := a.pullSecrets(p.waiters[0].of.pod)
+	secrets, _ := a.pullSecrets(p.waiters[0].of)
 	var image runtime.Image
 	effect, interrupt := interruptible(func(ctx context.Context) (err error) {
 		image, err = a.Images.Pull(ctx, key.image, secrets)

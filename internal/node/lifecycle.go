@@ -173,7 +173,7 @@ func (a *agent) windDown(state *podState) loop.Plan {
 		return loop.Do(a.step(state, func(ctx context.Context) error { return a.Runtime.StopSandbox(ctx, state.uid) }, func(err error) {
 			state.sandboxUp = err != nil
 		}))
-	case !state.cleared && !state.terminating():
+	case !state.cleared:
 		evicted := state.pod.Status.Reason == evictedReason || state.doom != nil && state.doom.reason == evictedReason
 		return loop.Do(a.step(state, func(ctx context.Context) error {
 			if evicted {

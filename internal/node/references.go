@@ -89,7 +89,7 @@ func (a *agent) referencesOf(state *podState) []reference {
 // follow watches what a Pod refers to. That can grow, and never shrinks.
 func (a *agent) follow(state *podState) {
 	for _, ref := range a.referencesOf(state) {
-		if slices.Contains(state.references, ref) {
+		if slices.Contains(state.references, ref) || state.immutables[ref] != nil {
 			continue
 		}
 		state.references = append(state.references, ref)
@@ -102,7 +102,7 @@ func (a *agent) follow(state *podState) {
 
 func (a *agent) watchReference(ref reference) *referenceWatch {
 	watch := &referenceWatch{}
-	watch.Subscription = a.env.Watch(ref.resource, ref.scope, func(_, _ object.Object) {
+	watch.Subscription = a.env.Watch(ref.resource, ref.scope, func(_, obj object.Object) {
 		if ref.resource == services {
 			return // read only when a container starts
 		}
@@ -115,6 +115,9 @@ func (a *agent) watchReference(ref reference) *referenceWatch {
 			}
 			a.lifecycles.Add(state.uid)
 		}
+		if immutable(obj) {
+			a.keep(ref, obj)
+		}
 	})
 	watch.OnSynced(func() {
 		for _, state := range watch.pods {
@@ -122,6 +125,44 @@ func (a *agent) watchReference(ref reference) *referenceWatch {
 		}
 	})
 	return watch
+}
+
+func immutable(obj object.Object) bool {
+	switch typed := obj.(type) {
+	case *corev1.ConfigMap:
+		return isTrue(typed.Immutable)
+	case *corev1.Secret:
+		return isTrue(typed.Immutable)
+	}
+	return false
+}
+
+// keep ends the watch on an immutable object. Its Pods have it as it is, even if it is deleted.
+func (a *agent) keep(ref reference, obj object.Object) {
+	for _, state := range a.references[ref].pods {
+		if state.immutables == nil {
+			state.immutables = map[reference]object.Object{}
+		}
+		state.immutables[ref] = obj
+		state.references = slices.DeleteFunc(state.references, func(other reference) bool { return other == ref })
+	}
+	a.references[ref].Cancel()
+	delete(a.references, ref)
+}
+
+// podReader reads the cluster as one Pod sees it.
+type podReader struct {
+	client.Reader
+	*podState
+}
+
+func (a *agent) readerFor(state *podState) client.Reader { return podReader{a.env, state} }
+
+func (r podReader) Get(resource object.Resource, key object.Key) object.Object {
+	if kept := r.immutables[reference{resource, client.Scope{Namespace: key.Namespace, Name: key.Name}}]; kept != nil {
+		return kept
+	}
+	return r.Reader.Get(resource, key)
 }
 
 func (a *agent) unfollow(state *podState) {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/proa-project/proa/internal/object"
+
 	"k8s.io/utils/cpuset"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,7 +38,9 @@ type podState struct {
 	// cleared is set once a finished Pod's volumes are gone.
 	cleared bool
 
-	references     []reference
+	references []reference
+	// immutables holds what it refers to that cannot change, and so is no longer watched.
+	immutables     map[reference]object.Object
 	volumePaths    map[string]string
 	volumesCurrent bool
 	// volumesDueAt is when to try a failed volume again, or to renew a token.

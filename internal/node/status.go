@@ -44,7 +44,7 @@ func (a *agent) decideStatus(uid types.UID) loop.Plan {
 		}
 		return loop.Do(loop.Write(client.UpdateStatus(reported)))
 	}
-	if state.terminating() && graceSeconds(pod) > 0 && finished(pod.Status.Phase) && !state.anyRunning() && !state.sandboxUp {
+	if state.terminating() && graceSeconds(pod) > 0 && finished(pod.Status.Phase) && state.cleared {
 		return loop.Do(loop.Write(client.DeleteWith(pod, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))})))
 	}
 	return loop.Plan{}

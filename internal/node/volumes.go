@@ -64,7 +64,7 @@ func (a *agent) syncVolumes(state *podState) []loop.Step {
 	}
 	var steps []loop.Step
 	for _, v := range used {
-		spec, err := volume.Resolve(v, pod, a.env, a.self.allocatable, func(source *corev1.ServiceAccountTokenProjection) (string, error) {
+		spec, err := volume.Resolve(v, pod, a.readerFor(state), a.self.allocatable, func(source *corev1.ServiceAccountTokenProjection) (string, error) {
 			return a.tokenFor(state, source)
 		})
 		if err != nil {

@@ -2,9 +2,9 @@
 package kubeletconfig
 
 import (
-	"strings"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
