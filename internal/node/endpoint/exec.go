@@ -103,8 +103,8 @@ func (s session) AttachContainer(ctx context.Context, _, _, _ string,
 	}
 	code, err := s.join(ctx, spec)
 	switch {
-	case ctx.Err() != nil: // No one is there to tell.
-		return nil
+	case ctx.Err() != nil:
+		return nil //nolint:nilerr // No one is there to tell, and the library would log it.
 	case err == nil && code != 0:
 		return utilexec.CodeExitError{Code: code, Err: fmt.Errorf("exit code %d", code)}
 	}

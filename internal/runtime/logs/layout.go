@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -88,4 +89,24 @@ func (p Pod) Remove(container string, attempt int32, id string) error {
 		err = errors.Join(err, os.RemoveAll(file))
 	}
 	return errors.Join(err, p.Unlink(container, id))
+}
+
+// Sweep deletes all the logs and links of a Pod of which only the UID is known. It reads the
+// names of all other Pods' too.
+func Sweep(root string, pod types.UID) (err error) {
+	suffix := "_" + string(pod)
+	links, linksErr := os.ReadDir(LinkDir(root))
+	for _, link := range links {
+		path := filepath.Join(LinkDir(root), link.Name())
+		if target, _ := os.Readlink(path); strings.HasSuffix(filepath.Dir(filepath.Dir(target)), suffix) {
+			err = errors.Join(err, os.RemoveAll(path))
+		}
+	}
+	dirs, dirsErr := os.ReadDir(root)
+	for _, dir := range dirs {
+		if strings.HasSuffix(dir.Name(), suffix) {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(root, dir.Name())))
+		}
+	}
+	return errors.Join(err, unlessMissing(linksErr), unlessMissing(dirsErr))
 }

@@ -60,7 +60,8 @@ func (r *Runtime) load(running map[string]<-chan *supervisor.Exit) error {
 			continue
 		}
 		s := &sandbox{uid: types.UID(pod.Name()), dir: filepath.Join(r.podsDir(), pod.Name())}
-		if !readRecord(s.path(sandboxFile), &s.sandboxRecord) || !readRecord(s.path(runningFile), &s.running) {
+		s.damaged = !readRecord(s.path(sandboxFile), &s.sandboxRecord)
+		if s.damaged || !readRecord(s.path(runningFile), &s.running) {
 			s.abandoned.Store(true)
 		}
 		r.sandboxes[s.uid] = s
@@ -79,8 +80,9 @@ func (r *Runtime) load(running map[string]<-chan *supervisor.Exit) error {
 
 func (r *Runtime) loadContainer(c *container, exited <-chan *supervisor.Exit) error {
 	recorded := readRecord(c.path(containerFile), &c.containerRecord)
+	c.sandbox.damaged = c.sandbox.damaged || !recorded
 	// One that never ran must not count as an attempt that failed.
-	if neverRan := exited == nil && !supervisor.Began(c.dir) && !exists(c.path(resultFile)); neverRan || !recorded {
+	if neverRan := exited == nil && !supervisor.Began(c.dir) && !exists(c.path(resultFile)); neverRan || !recorded || c.Pause && exited == nil {
 		return r.discard(c)
 	}
 	if readRecord(c.path(resultFile), &c.exit) {

@@ -118,6 +118,9 @@ func TestReboot(t *testing.T) {
 		t.Fatalf("adopted %+v", sandboxes)
 	}
 	n.expectExit(sandboxes[0].Containers[0], 255, "Unknown")
+	if left, _ := filepath.Glob(filepath.Dir(n.Runtime.config.LogDir) + "/*/*"); len(left) != 2 {
+		t.Errorf("want one Pod's logs and their link, got %q", left)
+	}
 	n.startReady(pod)
 	expect(t, n.logs(c, runtime.LogOptions{}), "listening")
 }

@@ -1,6 +1,7 @@
 package oci
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,8 +70,8 @@ func (c *container) removeLog() error {
 
 // removeLogs deletes all of a Pod's.
 func (r *Runtime) removeLogs(s *sandbox) (err error) {
-	if s.LogDir == "" { // Its record is lost.
-		return nil
+	if s.damaged {
+		return logs.Sweep(cmp.Or(s.LogDir, r.config.LogDir), s.uid)
 	}
 	for _, c := range r.containersOf(s) {
 		err = errors.Join(err, s.logs().Unlink(c.Name, c.id))

@@ -38,6 +38,8 @@ type sandbox struct {
 	sandboxRecord
 	// abandoned marks one that was found not running, until it has been stopped properly.
 	abandoned atomic.Bool
+	// damaged marks one that has lost a record, and with it the names of some logs.
+	damaged bool
 
 	// Guarded by Runtime.mu.
 	running    *runningRecord
