@@ -42,10 +42,10 @@ func (r *Runtime) Exec(ctx context.Context, id string, command []string, spec ru
 	if err := writeRecord(args[2], config.Process); err != nil {
 		return 0, err
 	}
-	return runAttached(ctx, r.link.current(), r.launch(c, process, args...), spec)
+	return runAttached(ctx, r.link.current(), r.launch(c, process, args...), spec, func() { r.passOnOOMScore(c, process, config.Process.OOMScoreAdj) })
 }
 
-func runAttached(ctx context.Context, client *supervisor.Client, process supervisor.Process, spec runtime.Streams) (int, error) {
+func runAttached(ctx context.Context, client *supervisor.Client, process supervisor.Process, spec runtime.Streams, begun func()) (int, error) {
 	ours, theirs, err := pipes()
 	if err != nil {
 		return 0, err
@@ -57,6 +57,7 @@ func runAttached(ctx context.Context, client *supervisor.Client, process supervi
 		return 0, err
 	}
 	defer closeAll(started.Input)
+	begun()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 

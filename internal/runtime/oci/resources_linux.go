@@ -3,12 +3,16 @@ package oci
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/proa-project/proa/internal/runtime"
 	"github.com/proa-project/proa/internal/runtime/cgroup"
+	"github.com/proa-project/proa/internal/runtime/supervisor"
 )
 
 // limit makes a container's cgroup. The engine is told no limits but the device rules, so it
@@ -36,6 +40,15 @@ func (r *Runtime) limit(c *container, spec runtime.ContainerSpec, config *specs.
 		config.Linux.CgroupsPath = r.cgroups.specPath(c)
 	}
 	return group.Limit(limits)
+}
+
+// passOnOOMScore gives a command that has just started its container's score. crun leaves it
+// with the supervisor's, which may shield it from the kernel.
+func (r *Runtime) passOnOOMScore(c *container, command supervisor.Process, score *int) {
+	var pid int
+	if score != nil && readRecord(filepath.Join(command.Dir, supervisor.PIDFile), &pid) && slices.Contains(r.cgroups.container(c).Processes(), pid) {
+		_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), fmt.Append(nil, *score), 0) // It may have ended.
+	}
 }
 
 // classed returns a Pod with the QoS class under which its sandbox was made.

@@ -100,6 +100,16 @@ func TestResize(t *testing.T) {
 	})
 }
 
+func TestCommandsHaveTheirContainersOOMScore(t *testing.T) {
+	eachEngine(t, func(t *testing.T, n *node) {
+		var output strings.Builder
+		_, err := n.Exec(t.Context(), n.start(newPod(waiting)).ID, strings.Fields("app cat then cat /proc/self/oom_score_adj"),
+			runtime.Streams{Stdin: strings.NewReader("score "), Stdout: &output})
+		check(t, err)
+		expect(t, output.String(), "score 1000")
+	})
+}
+
 func TestPin(t *testing.T) {
 	cores, err := meter.Cores()
 	check(t, err)
