@@ -13,7 +13,8 @@ import (
 
 // The kernel's bounds on v1's CPU shares and v2's weights.
 const (
-	MinShares, MaxShares = 2, 1 << 18
+	MinShares            = 2
+	MaxShares            = 1 << 18
 	minWeight, maxWeight = 1, 10000
 )
 

@@ -12,9 +12,9 @@ import (
 //	fill FILE MIB      write that much to a file
 func init() {
 	commands["spin"] = func([]string) error {
-		for os.Getpid() > 0 {
+		for {
+			os.Getpid()
 		}
-		return nil
 	}
 	commands["fill"] = func(args []string) error {
 		mebibytes, err := strconv.Atoi(args[1])
