@@ -119,7 +119,7 @@ type Cluster struct {
 	unlock func()
 	log    *slog.Logger
 	parts  *cluster.Cluster
-	host   *hostnode.Node
+	host   *hostnode.Host
 
 	closing sync.Once
 }
@@ -175,13 +175,11 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 	}
 	var fromPods netip.AddrPort
 	if options.Nodes > 0 {
-		if c.host, err = hostnode.Start(c.parts, c.dir, &own); err != nil {
+		c.host, err = hostnode.Start(ctx, c.parts, c.dir, hostnode.Options{Machine: hostnode.Machine{Settings: &own}, Nodes: options.Nodes, Port: c.address.Port()})
+		if err != nil {
 			return err
 		}
-		if fromPods, err = c.host.ServeAPI(c.address.Port()); err != nil {
-			return err
-		}
-		nodes = append(nodes, c.dir.NodeName)
+		fromPods, nodes = c.host.API(), append(nodes, c.host.Nodes...)
 	} else if c.dir != nil {
 		if err := c.parts.MarkAbsent(ctx, c.dir.NodeName); err != nil {
 			return err

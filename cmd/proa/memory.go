@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
 )
 
 // headroom is how much the heap may grow between collections: a fixed amount while it is
@@ -26,4 +27,22 @@ func tuneMemory() {
 		runtime.AddCleanup(new(*int), pace, struct{}{}) // runs after the next collection
 	}
 	pace(struct{}{})
+	go returnAfterBursts()
+}
+
+// returnAfterBursts gives the host back the garbage of a burst of work once that is over. With
+// so much headroom, Go would keep it for minutes.
+func returnAfterBursts() {
+	const interval, quiet, worthwhile = time.Second, 256 << 10, 2 << 20
+	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
+	var last, returned uint64
+	for range time.Tick(interval) {
+		metrics.Read(samples)
+		allocated, live := samples[0].Value.Uint64(), samples[1].Value.Uint64()
+		if allocated-last < quiet && allocated-returned > max(worthwhile, live/4) {
+			debug.FreeOSMemory()
+			returned = allocated
+		}
+		last = allocated
+	}
 }

@@ -18,6 +18,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/proa-project/proa/internal/network/addressing"
+
 	"github.com/proa-project/proa/internal/node/kubeletconfig"
 
 	corev1 "k8s.io/api/core/v1"
@@ -38,13 +40,12 @@ import (
 	"github.com/proa-project/proa/internal/client/local"
 	"github.com/proa-project/proa/internal/controller"
 	"github.com/proa-project/proa/internal/loop"
-	"github.com/proa-project/proa/internal/network/builtin"
 	"github.com/proa-project/proa/internal/scheduler"
 	"github.com/proa-project/proa/internal/server"
 	"github.com/proa-project/proa/internal/store"
 )
 
-// The cluster's address plan.
+// The default address plan.
 var (
 	PodRange     = netip.MustParsePrefix("10.244.0.0/16")
 	ServiceRange = netip.MustParsePrefix("10.96.0.0/16")
@@ -64,10 +65,13 @@ const (
 	Scheduler   = "scheduler"
 	DNS         = "dns"
 	Proxy       = "proxy"
+	Policy      = "network-policy"
+	Balancer    = "load-balancer"
+	Router      = "router"
 )
 
 // Parts lists them.
-var Parts = []string{Controllers, Scheduler, DNS, Proxy}
+var Parts = []string{Controllers, Scheduler, DNS, Proxy, Policy, Balancer, Router}
 
 // CheckDisabled refuses a name that is not that of a part.
 func CheckDisabled(names []string) error {
@@ -90,9 +94,13 @@ type Config struct {
 	TokenKey crypto.Signer
 	// Certificate, if set, is served in place of one from Authority.
 	Certificate *tls.Certificate
-	// Services is where Services get their addresses. The zero value means ServiceRange.
-	Services netip.Prefix
-	Settings settings.Settings
+	// Plan is addressing.Default() if it has no Services, and otherwise gets what it lacks from that.
+	Plan addressing.Plan
+	// Hosts are more names and addresses for the serving certificate.
+	Hosts []string
+	// RangeTaken, if set, reports whether a range is in use outside the cluster, and so not for a node.
+	RangeTaken func(netip.Prefix) bool
+	Settings   settings.Settings
 	// Controllers chooses among them, as upstream's flag of that name does.
 	Controllers []string
 	// EventTTL is how long an Event outlives its last write. Zero means DefaultEventTTL.
@@ -121,7 +129,10 @@ type Cluster struct {
 
 // Start starts a control plane that listens nowhere and has no nodes.
 func Start(ctx context.Context, config Config) (*Cluster, error) {
-	config.Services = cmp.Or(config.Services, ServiceRange)
+	if len(config.Plan.Services) == 0 {
+		config.Plan = addressing.Default()
+	}
+	config.Plan = config.Plan.Over(addressing.Default())
 	c := &Cluster{Config: config}
 	if err := c.open(ctx); err != nil {
 		config.Loop.Close()
@@ -145,7 +156,7 @@ func (c *Cluster) open(ctx context.Context) (err error) {
 		return err
 	}
 	c.API, err = api.Open(ctx, api.Config{
-		Backend: c.encrypted, Now: c.Loop.Now, Random: c.Loop, ServiceRange: c.Services,
+		Backend: c.encrypted, Now: c.Loop.Now, Random: c.Loop, ServiceRange: c.Plan.Services[0],
 		Simulated: []netip.Prefix{simulator.NodeRange, simulator.PodRange}, Settings: c.Settings,
 		Authentication: authn.Config{Authority: c.Authority, FrontProxy: c.FrontProxy, TokenKey: c.TokenKey, Log: c.Log},
 	})
@@ -160,10 +171,10 @@ func (c *Cluster) start() (err error) {
 	c.server, err = server.New(server.Config{
 		API: c.API, Aggregator: aggregator, Authority: c.Authority, Node: c.nodeHandler, Now: c.Loop.Now, Log: c.Log,
 		Certificate: c.Certificate, Auditor: c.auditor, Overload: c.Settings.Overload,
-		Hosts: []string{
-			"localhost", "127.0.0.1", "::1", c.Services.Addr().Next().String(),
-			"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + Domain,
-		},
+		Hosts: append([]string{
+			"localhost", "127.0.0.1", "::1", c.Plan.API().String(),
+			"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + c.Plan.Domain,
+		}, c.Hosts...),
 	})
 	if err != nil {
 		return err
@@ -171,7 +182,7 @@ func (c *Cluster) start() (err error) {
 
 	// Field managers keep upstream's names, which users' tools look for.
 	own := append(controller.OfTheServer(selfdescription.Facts{
-		ClientCA: c.API.Authenticator.ClientCAs(), FrontProxyCA: c.FrontProxy.Certificate, ServiceRange: c.Services,
+		ClientCA: c.API.Authenticator.ClientCAs(), FrontProxyCA: c.FrontProxy.Certificate, ServiceRange: c.Plan.Services[0],
 		Controllers: c.Enabled(Controllers), Scheduler: c.Enabled(Scheduler),
 	}, cmp.Or(c.EventTTL, DefaultEventTTL)), controller.Controller{Name: "apiservice-availability", Component: aggregator.Availability})
 	for _, each := range own {
@@ -182,6 +193,7 @@ func (c *Cluster) start() (err error) {
 	if c.Enabled(Scheduler) {
 		c.Run(schedulerName, &auth.User{Name: "system:kube-scheduler"}, "kube-scheduler", scheduler.Run)
 	}
+	c.runNetworkParts()
 	if !c.Enabled(Controllers) {
 		return nil
 	}
@@ -230,12 +242,6 @@ func (c *Cluster) Run(name string, user *auth.User, manager string, component lo
 
 // Serve starts to answer HTTPS on a listener, which Close closes.
 func (c *Cluster) Serve(listener net.Listener) { c.server.Serve(listener) }
-
-// PublishAPI keeps the Service default/kubernetes, leading to where Pods reach the API. That
-// is the zero value if they cannot.
-func (c *Cluster) PublishAPI(endpoint netip.AddrPort) {
-	c.Run("kubernetes-service", auth.Server, "kube-apiserver", builtin.Component(builtin.API(c.Services.Addr().Next(), endpoint)))
-}
 
 func (c *Cluster) nodeHandler(name string) http.Handler {
 	found, _ := c.nodes.Load(name)

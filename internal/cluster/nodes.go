@@ -24,7 +24,7 @@ import (
 
 // AddNode starts a node's agent in this process.
 func (c *Cluster) AddNode(config node.Config) {
-	config.DNS.Server, config.DNS.Domain = DNSAddress, Domain
+	config.DNS.Server, config.DNS.Domain = c.Plan.DNS(), c.Plan.Domain
 	config.Settings = cmp.Or(config.Settings, c.NodeSettings)
 	connected := c.Client(auth.Node(config.Name), "kubelet")
 	c.nodes.Store(config.Name, &endpoint.Handler{Node: config.Name, Cluster: connected, Runtime: config.Runtime, Volumes: config.Volumes.Usage, Now: c.Loop.Now})

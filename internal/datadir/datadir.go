@@ -43,11 +43,17 @@ const (
 	// Handlers is the administrator's own, so a purge leaves it.
 	Handlers = "handlers"
 
+	// Addresses is the plan of the first start. Nodes and Hub are for several nodes on this machine,
+	// and Credential for a node that has joined a cluster elsewhere.
+	Addresses, Nodes, Hub, Credential = "addresses.json", "nodes", "hub", "credential.json"
+	// These are the administrator's to write and to remove.
+	Logins, Registries = "config.json", "certs.d"
+
 	identityFile = "cluster.json"
 	lockFile     = "lock"
 )
 
-var entries = []string{Kubeconfig, Store, Images, Runtime, Volumes, Network, Log, Process, Flags, Pulls, identityFile, lockFile}
+var entries = []string{Kubeconfig, Store, Images, Runtime, Volumes, Network, Log, Process, Flags, Pulls, Addresses, Nodes, Hub, Credential, identityFile, lockFile}
 
 // The reasons why a directory cannot be had.
 var (
@@ -129,7 +135,7 @@ func Create(root string) (*Dir, error) {
 		return nil, explain(root, err)
 	}
 	for _, entry := range found {
-		if name := entry.Name(); name != lockFile && name != "lost+found" && !isTemporary(name) {
+		if name := entry.Name(); !slices.Contains([]string{lockFile, "lost+found", Logins, Registries, Handlers}, name) && !isTemporary(name) {
 			return nil, fmt.Errorf("%s holds other files, such as %s: choose an empty or new --data-dir", root, name)
 		}
 	}

@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/proa-project/proa/internal/network/addressing"
+
 	"github.com/spf13/pflag"
 
 	"github.com/proa-project/proa/internal/auth"
@@ -88,7 +90,7 @@ func (s *apiServer) config() (config cluster.Config, groups []simulator.Group, e
 		return config, nil, fmt.Errorf("the serving certificate: %w", err)
 	}
 	config = cluster.Config{
-		Loop: loop.NewReal(log), Backend: store.Memory(), Certificate: &certificate, Services: services.Masked(), Settings: s.Settings, Log: log,
+		Loop: loop.NewReal(log), Backend: store.Memory(), Certificate: &certificate, Plan: addressing.Plan{Services: []netip.Prefix{services.Masked()}}, Settings: s.Settings, Log: log,
 		Disable: cluster.Parts,
 	}
 	if s.nodes != "" {

@@ -3,26 +3,23 @@ package hostnode
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"log/slog"
-	"net"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
+
+	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/network/addressing"
 
 	"github.com/proa-project/proa/internal/node/images"
 	"github.com/proa-project/proa/internal/node/kubeletconfig"
 	"github.com/proa-project/proa/internal/node/static"
 
-	"github.com/proa-project/proa/internal/auth"
-	"github.com/proa-project/proa/internal/cluster"
 	"github.com/proa-project/proa/internal/datadir"
 	"github.com/proa-project/proa/internal/network"
-	"github.com/proa-project/proa/internal/network/dns"
-	"github.com/proa-project/proa/internal/network/proxy"
 	"github.com/proa-project/proa/internal/node"
 	"github.com/proa-project/proa/internal/node/probe"
 	"github.com/proa-project/proa/internal/node/volume"
@@ -30,44 +27,46 @@ import (
 
 // Node is a running real node.
 type Node struct {
-	cluster  *cluster.Cluster
+	cluster  *plane
 	network  *network.Host
 	runtime  engine
 	settings *kubeletconfig.Settings
-	opened   []io.Closer
+	// shared is the directory with the images, which the nodes of one machine have in common.
+	shared *datadir.Dir
+	opened closers
 }
 
-func networkConfig(dir *datadir.Dir, log *slog.Logger) network.Config {
-	return network.Config{
-		Dir: dir.Path(datadir.Network), ID: dir.ID, Log: log,
-		PodRange: cluster.PodRange, ServiceRange: cluster.ServiceRange, DNSAddress: cluster.DNSAddress,
+// plane is a cluster as a node sees it, from the same process or from another.
+type plane struct {
+	Log     *slog.Logger
+	Now     func() time.Time
+	Plan    addressing.Plan
+	Enabled func(part string) bool
+	// Run starts a component of the network. It may read what the role proa:node-network allows.
+	Run     func(name string, component loop.Component)
+	AddNode func(node.Config)
+}
+
+// closers are closed last first.
+type closers []io.Closer
+
+func (c closers) Close() (err error) {
+	for _, part := range slices.Backward(c) {
+		err = errors.Join(err, part.Close())
 	}
+	return err
 }
 
-// Start adds the node to a cluster, adopting the Pods that an earlier one left running.
-func Start(c *cluster.Cluster, dir *datadir.Dir, settings *kubeletconfig.Settings) (*Node, error) {
-	_, err := os.Stat(dir.Path(datadir.Runtime))
-	first := errors.Is(err, fs.ErrNotExist)
-	n := &Node{cluster: c, settings: settings}
-	if err := n.start(dir); err != nil {
-		_ = n.Close() // the first error is the one to tell
-		if first {
-			_ = Shutdown(context.Background(), dir, c.Log) // likewise
-		}
-		return nil, err
-	}
-	return n, nil
-}
-
-// start runs no component until nothing more can fail.
-func (n *Node) start(dir *datadir.Dir) error {
+// start adopts the Pods that an earlier node left running. It runs no component until nothing
+// more can fail. The node gets one of some shares of the machine.
+func (n *Node) start(dir *datadir.Dir, place placement, shares int) error {
 	c := n.cluster
 	config := node.Config{Name: dir.NodeName, Info: systemInfo(), DNS: hostDNS(n.settings.ResolvConf), Settings: n.settings}
-	err := measure(&config, dir.Root)
+	err := measure(&config, dir.Root, shares)
 	if err != nil {
 		return err
 	}
-	if n.network, err = network.Open(networkConfig(dir, c.Log)); err != nil {
+	if n.network, err = openNetwork(c, dir, place); err != nil {
 		return err
 	}
 	n.opened = append(n.opened, n.network)
@@ -76,18 +75,15 @@ func (n *Node) start(dir *datadir.Dir) error {
 	}
 	n.opened = append(n.opened, n.runtime)
 
-	if c.Enabled(cluster.DNS) {
-		if err := n.startDNS(); err != nil {
-			return err
-		}
+	guarded, err := n.guard(dir)
+	if err != nil {
+		return err
 	}
-	if c.Enabled(cluster.Proxy) {
-		c.Run("proxy", &auth.User{Name: "system:kube-proxy"}, "kube-proxy", proxy.Component(realEndpoints{n.network}, dir.NodeName))
-	}
-	config.Address, config.PodRange = hostAddress(n.network.Gateway()), n.network.NodeRange()
-	config.Runtime, config.Prober, config.Volumes = n.runtime, probe.Prober{Runtime: n.runtime}, volume.Host{Dir: dir.Path(datadir.Volumes)}
+	runNetwork(c, n.network, dir.NodeName, place)
+	describeNetwork(&config, n.network, place)
+	config.Runtime, config.Prober, config.Volumes = guarded, probe.Prober{Runtime: n.runtime}, volume.Host{Dir: dir.Path(datadir.Volumes)}
 	config.Images = &images.Keeper{
-		Runtime: n.runtime, Dir: dir.Path(datadir.Pulls), CredentialFiles: credentialFiles(dir), Policy: n.settings.Images, Now: c.Loop.Now,
+		Runtime: n.runtime, Dir: n.shared.Path(datadir.Pulls), CredentialFiles: credentialFiles(n.shared), Policy: n.settings.Images, Now: c.Now,
 	}
 	if path := n.settings.StaticPodPath; path != "" {
 		source := &static.Source{Path: path, Node: dir.NodeName, Log: c.Log}
@@ -105,59 +101,23 @@ func (n *Node) start(dir *datadir.Dir) error {
 }
 
 func credentialFiles(dir *datadir.Dir) []string {
-	files := []string{dir.Path("config.json")}
+	files := []string{dir.Path(datadir.Logins)}
 	if home, err := os.UserHomeDir(); err == nil {
 		files = append(files, filepath.Join(home, ".docker", "config.json"))
 	}
 	return files
 }
 
-func (n *Node) startDNS() error {
-	upstreams, err := dns.Upstreams(n.settings.ResolvConf)
-	if err != nil {
-		n.cluster.Log.Warn("Pods can resolve only the cluster's own names", "error", err)
-	}
-	server, err := dns.Listen(dns.Config{
-		Listen: netip.AddrPortFrom(n.network.Gateway(), dns.Port), ClusterIP: cluster.DNSAddress, Domain: cluster.Domain,
-		Private: []netip.Prefix{cluster.PodRange, cluster.ServiceRange}, Upstreams: upstreams,
-		Keep: n.runtime.KeepSocket, Log: n.cluster.Log,
-	})
-	if err != nil {
-		return err
-	}
-	n.opened = append(n.opened, server)
-	n.cluster.Run("dns", auth.Controller("dns"), "proa-dns", server.Component)
-	return nil
-}
-
-// ServeAPI makes the API answer where this node's Pods can reach it, and returns that address.
-func (n *Node) ServeAPI(port uint16) (netip.AddrPort, error) {
-	address := netip.AddrPortFrom(n.network.Gateway(), port)
-	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(address))
-	if err != nil {
-		return address, fmt.Errorf("%w: choose another port with --port", err)
-	}
-	n.cluster.Serve(listener)
-	return address, nil
-}
-
-// Close leaves the Pods running. The cluster must be closed first.
-func (n *Node) Close() (err error) {
-	for _, part := range slices.Backward(n.opened) {
-		err = errors.Join(err, part.Close())
-	}
-	return err
-}
-
-// Shutdown stops the Pods of a node that is not running, and undoes all that it did to the
+// stopNode stops the Pods of a node that is not running, and undoes all that it did to the
 // host. Pods get their grace period, or until ctx ends.
-func Shutdown(ctx context.Context, dir *datadir.Dir, log *slog.Logger) error {
+func stopNode(ctx context.Context, dir *datadir.Dir, log *slog.Logger) error {
 	if _, err := os.Stat(dir.Path(datadir.Network)); errors.Is(err, fs.ErrNotExist) {
 		return nil // there never was a real node
 	}
 	return errors.Join(
 		shutDownRuntime(ctx, dir, log),
 		volume.Host{Dir: dir.Path(datadir.Volumes)}.Unmount(),
-		network.Remove(networkConfig(dir, log)),
+		removeGuard(dir),
+		removeNetwork(dir.Path(datadir.Network), dir.ID, log),
 	)
 }

@@ -24,8 +24,8 @@ import (
 	"github.com/proa-project/proa/internal/node"
 )
 
-// measure fills in what the machine has.
-func measure(config *node.Config, dir string) error {
+// measure fills in what a node has that gets one of some shares of the machine.
+func measure(config *node.Config, dir string, shares int) error {
 	var disk unix.Statfs_t
 	if err := unix.Statfs(dir, &disk); err != nil {
 		return err
@@ -34,15 +34,17 @@ func measure(config *node.Config, dir string) error {
 	if err != nil {
 		return err
 	}
-	bytes := func(n int64) resource.Quantity { return *resource.NewQuantity(n, resource.BinarySI) }
+	bytes := func(n int64) resource.Quantity {
+		return *resource.NewQuantity(n/int64(shares)&^1023, resource.BinarySI)
+	}
 	config.Capacity = corev1.ResourceList{
-		corev1.ResourceCPU:              *resource.NewQuantity(int64(goruntime.NumCPU()), resource.DecimalSI),
+		corev1.ResourceCPU:              *resource.NewMilliQuantity(int64(goruntime.NumCPU()*1000/shares), resource.DecimalSI),
 		corev1.ResourceMemory:           bytes(meter.MemoryCapacity(own)),
 		corev1.ResourceEphemeralStorage: bytes(int64(disk.Blocks) * int64(disk.Bsize)), //nolint:unconvert // narrower on some processors
 		corev1.ResourcePods:             *resource.NewQuantity(config.Settings.MaxPods, resource.DecimalSI),
 	}
 	for size, pool := range meter.HugePages() {
-		config.Capacity[corev1.ResourceName(corev1.ResourceHugePagesPrefix+new(bytes(size)).String())] = bytes(pool)
+		config.Capacity[corev1.ResourceName(corev1.ResourceHugePagesPrefix+resource.NewQuantity(size, resource.BinarySI).String())] = bytes(pool / size / int64(shares) * size * int64(shares))
 	}
 	if swap := meter.Memory()["SwapTotal"]; swap > 0 {
 		config.Info.Swap = &corev1.NodeSwapStatus{Capacity: &swap}

@@ -32,7 +32,7 @@ type pressureState struct {
 func (a *agent) readings(usage *runtime.NodeUsage) map[eviction.Signal]eviction.Reading {
 	capacity := a.currentNode().Status.Capacity
 	memory := cmp.Or(usage.MemoryCapacity, capacity.Memory().Value())
-	forPods := memory - a.Settings.Reserved.Memory().Value()
+	forPods := capacity.Memory().Value() - a.Settings.Reserved.Memory().Value()
 	disk := usage.Disk
 	if a.Script != nil {
 		disk.Capacity = capacity.StorageEphemeral().Value()

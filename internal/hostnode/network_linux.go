@@ -1,0 +1,77 @@
+package hostnode
+
+import (
+	"log/slog"
+	"net/netip"
+
+	"github.com/proa-project/proa/internal/cluster"
+	"github.com/proa-project/proa/internal/datadir"
+	"github.com/proa-project/proa/internal/network"
+	"github.com/proa-project/proa/internal/network/proxy"
+	"github.com/proa-project/proa/internal/node"
+)
+
+// site is how a machine reaches the other machines of its cluster.
+type site int
+
+const (
+	// alone is the one node of `proa up`.
+	alone site = iota
+	// hub has no Pods and no Node. The nodes of `proa up --nodes N` hang on its links as Pods
+	// would, with addresses from hubRanges, and it routes between them.
+	hub
+	// spoke is one of those. Its default route leads to all the others.
+	spoke
+	// machine is one of several, which reach each other's Pods by routes or through VXLAN.
+	machine
+)
+
+// placement says how a machine joins the cluster's network.
+type placement struct {
+	site site
+	// address is the machine's own. It is the zero value for that of the default route.
+	address netip.Addr
+	// ranges are those that the cluster has given the node. Without any it takes the first that are free on the host.
+	ranges []netip.Prefix
+	// overlay is "auto", "routes" or "vxlan", between machines.
+	overlay string
+	// exposed opens node ports and load balancers to other machines.
+	exposed bool
+	// cniDir, if set, holds a CNI configuration that takes the place of the built-in links. Its plugins are in cniBinDir.
+	cniDir, cniBinDir string
+}
+
+// openNetwork keeps a hub's records apart from a node's.
+func openNetwork(c *plane, dir *datadir.Dir, place placement) (*network.Host, error) {
+	config := network.Config{
+		Dir: dir.Path(datadir.Network), ID: dir.ID, Log: c.Log,
+		PodRange: c.Plan.Pods[0], ServiceRange: c.Plan.Services[0], DNSAddress: c.Plan.DNS(),
+	}
+	if place.site == hub {
+		config.Dir, config.PodRange = dir.Path(datadir.Hub), netip.MustParsePrefix("10.243.0.0/16")
+	} else if len(place.ranges) > 0 {
+		config.PodRange = place.ranges[0]
+	}
+	return network.Open(config)
+}
+
+// runNetwork starts the components that keep the kernel in step. A hub has no name.
+func runNetwork(c *plane, host *network.Host, name string, _ placement) {
+	if c.Enabled(cluster.Proxy) {
+		c.Run("proxy", proxy.Component(realEndpoints{host}, name))
+	}
+}
+
+// describeNetwork tells the agent its addresses.
+func describeNetwork(config *node.Config, host *network.Host, place placement) {
+	if config.Address, config.PodRange = place.address, host.NodeRange(); !config.Address.IsValid() {
+		config.Address = hostAddress(host.Gateway())
+	}
+}
+
+func removeNetwork(dir, id string, log *slog.Logger) error {
+	return network.Remove(network.Config{Dir: dir, ID: id, Log: log})
+}
+
+// RangeTaken reports whether this host has a route into a range.
+func RangeTaken(netip.Prefix) bool { return false }
