@@ -11,13 +11,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 
 	"github.com/moby/profiles/seccomp"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/proa-project/proa/internal/runtime"
 )
 
 const (
@@ -29,24 +30,7 @@ const (
 		WAKE_ALARM BLOCK_SUSPEND AUDIT_READ PERFMON BPF CHECKPOINT_RESTORE`
 	defaultCapabilities = `AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE
 		NET_RAW SETFCAP SETGID SETPCAP SETUID SYS_CHROOT`
-
-	maskedPaths = `/proc/acpi /proc/asound /proc/interrupts /proc/kcore /proc/keys /proc/latency_stats
-		/proc/sched_debug /proc/scsi /proc/timer_list /proc/timer_stats /sys/devices/virtual/powercap
-		/sys/firmware`
-	readOnlyPaths = `/proc/bus /proc/fs /proc/irq /proc/sys /proc/sysrq-trigger`
 )
-
-// effectiveSecurity fills a container's settings in from its Pod's.
-func effectiveSecurity(pod *corev1.Pod, container *corev1.Container) corev1.SecurityContext {
-	security := *cmp.Or(container.SecurityContext, &corev1.SecurityContext{})
-	if shared := pod.Spec.SecurityContext; shared != nil {
-		security.RunAsUser = cmp.Or(security.RunAsUser, shared.RunAsUser)
-		security.RunAsGroup = cmp.Or(security.RunAsGroup, shared.RunAsGroup)
-		security.SeccompProfile = cmp.Or(security.SeccompProfile, shared.SeccompProfile)
-		security.AppArmorProfile = cmp.Or(security.AppArmorProfile, shared.AppArmorProfile)
-	}
-	return security
-}
 
 // confine sets what a container may do.
 func (r *Runtime) confine(config *specs.Spec, security corev1.SecurityContext) (err error) {
@@ -60,7 +44,7 @@ func (r *Runtime) confine(config *specs.Spec, security corev1.SecurityContext) (
 	}
 	config.Linux.Resources.Devices = deviceRules()
 	if security.ProcMount == nil || *security.ProcMount != corev1.UnmaskedProcMount {
-		config.Linux.MaskedPaths, config.Linux.ReadonlyPaths = allMaskedPaths(), strings.Fields(readOnlyPaths)
+		config.Linux.MaskedPaths, config.Linux.ReadonlyPaths = runtime.MaskedPaths(), runtime.ReadOnlyPaths()
 	}
 	if config.Process.ApparmorProfile, err = r.appArmor.profile(security.AppArmorProfile); err != nil {
 		return err
@@ -68,11 +52,6 @@ func (r *Runtime) confine(config *specs.Spec, security corev1.SecurityContext) (
 	config.Linux.Seccomp, err = r.seccompFilter(config, security.SeccompProfile)
 	return err
 }
-
-var allMaskedPaths = sync.OnceValue(func() []string {
-	throttles, _ := filepath.Glob("/sys/devices/system/cpu/cpu[0-9]*/thermal_throttle") // The pattern is well formed.
-	return append(strings.Fields(maskedPaths), throttles...)
-})
 
 // seccompFilter returns nil for a container that may make any system call.
 func (r *Runtime) seccompFilter(config *specs.Spec, profile *corev1.SeccompProfile) (*specs.LinuxSeccomp, error) {

@@ -26,7 +26,7 @@ const (
 // specification describes a container, whose root is mounted, to the engine.
 func (r *Runtime) specification(at *stage, spec runtime.ContainerSpec, image v1.Config, hostname string) (*specs.Spec, error) {
 	c := at.c
-	security := effectiveSecurity(spec.Pod, spec.Container)
+	security := runtime.EffectiveSecurity(spec.Pod, spec.Container)
 	user, err := resolveUser(c.path(rootDir), image.User, spec.Pod.Spec.SecurityContext, security)
 	if err != nil {
 		return nil, err

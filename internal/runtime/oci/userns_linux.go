@@ -3,7 +3,6 @@ package oci
 import (
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"os"
 	goruntime "runtime"
 	"syscall"
@@ -11,39 +10,26 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
-)
 
-// The users and groups of a Pod with hostUsers: false stand for a range of the host's. The
-// ranges lie above those that useradd and systemd hand out, and below 2³¹.
-const (
-	idsPerPod   = 1 << 16
-	firstHostID = 0x7000_0000
-	idRanges    = 4000
+	"github.com/proa-project/proa/internal/runtime"
 )
 
 func hasOwnUsers(pod *corev1.Pod) bool { return pod.Spec.HostUsers != nil && !*pod.Spec.HostUsers }
 
-// freeHostID is called with Runtime.mu held. It starts at a place that depends on the Pod, so
-// that nodes on one host, which know nothing of each other, seldom choose the same range.
+// freeHostID is called with Runtime.mu held.
 func (r *Runtime) freeHostID(s *sandbox) (uint32, error) {
 	taken := map[uint32]bool{}
 	for _, other := range r.sandboxes {
 		taken[other.HostID] = true
 	}
-	start := crc32.ChecksumIEEE([]byte(s.uid)) % idRanges
-	for i := range uint32(idRanges) {
-		if id := firstHostID + (start+i)%idRanges*idsPerPod; !taken[id] {
-			return id, nil
-		}
-	}
-	return 0, errors.New("could not find an empty slot to allocate a user namespace")
+	return runtime.FreeHostID(s.uid, taken)
 }
 
 func (s *sandbox) idMappings() []specs.LinuxIDMapping {
 	if s.HostID == 0 {
 		return nil
 	}
-	return []specs.LinuxIDMapping{{HostID: s.HostID, Size: idsPerPod}}
+	return []specs.LinuxIDMapping{{HostID: s.HostID, Size: runtime.IDsPerPod}}
 }
 
 // giveToRoot makes the Pod's own root the owner of files.
@@ -59,7 +45,7 @@ func (s *sandbox) giveToRoot(paths ...string) (err error) {
 func pinUserNamespace(s *sandbox, kinds []string) error {
 	goruntime.LockOSThread() // The process belongs to the thread that starts it.
 	defer goruntime.UnlockOSThread()
-	ids := []syscall.SysProcIDMap{{HostID: int(s.HostID), Size: idsPerPod}}
+	ids := []syscall.SysProcIDMap{{HostID: int(s.HostID), Size: runtime.IDsPerPod}}
 	attributes := &syscall.SysProcAttr{
 		Cloneflags: unix.CLONE_NEWUSER, UidMappings: ids, GidMappings: ids, GidMappingsEnableSetgroups: true,
 		Ptrace: true, Pdeathsig: unix.SIGKILL,
