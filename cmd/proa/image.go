@@ -19,6 +19,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/proa-project/proa/internal/datadir"
+	"github.com/proa-project/proa/internal/runtime"
+	"github.com/proa-project/proa/internal/runtime/cri"
 	"github.com/proa-project/proa/internal/runtime/image"
 )
 
@@ -58,6 +60,9 @@ func loadImages(root, file string) (err error) {
 	}
 	if !rootOnLinux() {
 		return errImagesNeedRoot
+	}
+	if endpoint, _ := cri.Recorded(filepath.Join(root, datadir.CRI)); endpoint != "" {
+		return fmt.Errorf("the node's images are in the runtime at %s, and CRI has no way to load one: use `ctr -n k8s.io images import FILE` for containerd, or `podman load` for CRI-O", endpoint)
 	}
 	dir, err := datadir.Create(root)
 	if err != nil {
@@ -115,10 +120,20 @@ func showInPlace(line string) { fmt.Fprint(os.Stderr, "\r\033[K", line) }
 
 func megabytes(bytes int64) string { return fmt.Sprintf("%.1f MB", float64(bytes)/1e6) }
 
+// imageStore is the built-in runtime's, or a CRI runtime.
+type imageStore interface {
+	ListImages(ctx context.Context) ([]runtime.StoredImage, error)
+	Remove(ctx context.Context, name string) (removed []string, err error)
+}
+
 // existingImages opens the store of a data directory without making one.
-func existingImages(root string) (*image.Store, error) {
+func existingImages(ctx context.Context, root string) (imageStore, error) {
 	if !rootOnLinux() {
 		return nil, errImagesNeedRoot
+	}
+	records := filepath.Join(root, datadir.CRI)
+	if endpoint, _ := cri.Recorded(records); endpoint != "" {
+		return cri.OpenImages(ctx, records)
 	}
 	path := filepath.Join(root, datadir.Images)
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
@@ -138,7 +153,7 @@ image stays until it is removed; the node collects a pulled one when it needs ro
 	}
 	dir := addDirFlag(command)
 	command.RunE = func(c *cobra.Command, _ []string) error {
-		store, err := existingImages(dir.latest())
+		store, err := existingImages(c.Context(), dir.latest())
 		if err != nil {
 			return err
 		}
@@ -176,7 +191,7 @@ only the one named. An image that a running container uses is refused.`,
 	}
 	dir := addDirFlag(command)
 	command.RunE = func(c *cobra.Command, names []string) error {
-		store, err := existingImages(dir.latest())
+		store, err := existingImages(c.Context(), dir.latest())
 		if err != nil {
 			return err
 		}

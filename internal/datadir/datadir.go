@@ -40,6 +40,8 @@ const (
 	Process    = "process.json"
 	Flags      = "last-flags"
 	Pulls      = "pulls"
+	// CRI has the records of Pods on a CRI runtime. It is a part of Runtime.
+	CRI = Runtime + "/cri"
 	// Handlers is the administrator's own, so a purge leaves it.
 	Handlers = "handlers"
 

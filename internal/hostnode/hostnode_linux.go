@@ -66,6 +66,10 @@ func (n *Node) start(dir *datadir.Dir, place placement, shares int) error {
 	if err != nil {
 		return err
 	}
+	if err := checkSameRuntime(dir, n.settings.RuntimeEndpoint); err != nil {
+		return err
+	}
+	place.foreign = n.settings.RuntimeEndpoint != ""
 	if n.network, err = openNetwork(c, dir, place); err != nil {
 		return err
 	}

@@ -39,12 +39,14 @@ type placement struct {
 	exposed bool
 	// cniDir, if set, holds a CNI configuration that takes the place of the built-in links. Its plugins are in cniBinDir.
 	cniDir, cniBinDir string
+	// foreign leaves the linking of Pods to a CRI runtime.
+	foreign bool
 }
 
 // openNetwork keeps a hub's records apart from a node's.
 func openNetwork(c *plane, dir *datadir.Dir, place placement) (*network.Host, error) {
 	config := network.Config{
-		Dir: dir.Path(datadir.Network), ID: dir.ID, Log: c.Log,
+		Dir: dir.Path(datadir.Network), ID: dir.ID, Log: c.Log, Foreign: place.foreign,
 		PodRange: c.Plan.Pods[0], ServiceRange: c.Plan.Services[0], DNSAddress: c.Plan.DNS(),
 	}
 	if place.site == hub {

@@ -3,6 +3,7 @@ package hostnode
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/netip"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/proa-project/proa/internal/datadir"
 	"github.com/proa-project/proa/internal/runtime"
+	"github.com/proa-project/proa/internal/runtime/cri"
 	"github.com/proa-project/proa/internal/runtime/image"
 	"github.com/proa-project/proa/internal/runtime/oci"
 )
@@ -25,9 +27,38 @@ type engine interface {
 
 // Check says, in one line, what keeps this machine from being a node. Without an endpoint that
 // is one with the built-in runtime.
-func Check(runtimeEndpoint string) error { return oci.Check() }
+func Check(runtimeEndpoint string) error {
+	switch {
+	case runtimeEndpoint == "":
+		return oci.Check()
+	case os.Geteuid() != 0:
+		return errors.New("real containers need root: run Proa with sudo, or use simulated nodes (--sim-nodes)")
+	}
+	return cri.Check(runtimeEndpoint)
+}
+
+// checkSameRuntime refuses a runtime while another may have the node's Pods, which would then run twice.
+func checkSameRuntime(dir *datadir.Dir, endpoint string) error {
+	switch recorded, inUse := cri.Recorded(dir.Path(datadir.CRI)); {
+	case inUse && !cri.SameEndpoint(recorded, endpoint):
+		return fmt.Errorf("the Pods of %s are on the runtime at %s: give that as --container-runtime-endpoint, or stop them first with `proa down`", dir.Root, recorded)
+	case endpoint != "" && oci.InUse(dir.Path(datadir.Runtime)):
+		return fmt.Errorf("the Pods of %s are on the built-in runtime: leave out --container-runtime-endpoint, or stop them first with `proa down`", dir.Root)
+	}
+	return nil
+}
 
 func (n *Node) openRuntime(dir *datadir.Dir, settings runtime.Settings) (engine, error) {
+	if endpoint := n.settings.RuntimeEndpoint; endpoint != "" {
+		return cri.New(cri.Config{
+			Endpoint: endpoint, Dir: dir.Path(datadir.CRI), ID: dir.ID,
+			PodRange: n.network.NodeRange(), Addressed: n.network.SetPods, Settings: settings, Log: n.cluster.Log,
+		})
+	}
+	// The records of a runtime that was used before would be out of date when it is next used.
+	if err := os.RemoveAll(dir.Path(datadir.CRI)); err != nil {
+		return nil, err
+	}
 	images, err := image.Open(dir.Path(datadir.Images), dir.Path("certs.d"), "/etc/containerd/certs.d")
 	if err != nil {
 		return nil, err
@@ -39,6 +70,9 @@ func (n *Node) openRuntime(dir *datadir.Dir, settings runtime.Settings) (engine,
 }
 
 func shutDownRuntime(ctx context.Context, dir *datadir.Dir, log *slog.Logger) error {
+	if endpoint, _ := cri.Recorded(dir.Path(datadir.CRI)); endpoint != "" {
+		return cri.Shutdown(ctx, cri.Config{Dir: dir.Path(datadir.CRI), ID: dir.ID, Log: log})
+	}
 	return oci.Shutdown(ctx, oci.Config{Dir: dir.Path(datadir.Runtime), ID: dir.ID, Network: doomedNetwork{}, Log: log})
 }
 

@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -24,6 +25,8 @@ type Host struct {
 	nodeRange netip.Prefix
 	mtu       int
 	addresses *addressBook
+	// foreignGateway is the gateway of a Foreign host, which lies outside nodeRange.
+	foreignGateway netip.Addr
 	// stopFollowing ends followLinks.
 	stopFollowing func()
 
@@ -55,6 +58,9 @@ func Open(config Config) (*Host, error) {
 }
 
 func (h *Host) setUp() error {
+	if h.config.Foreign {
+		return h.setUpForeign()
+	}
 	if err := h.followLinks(); err != nil {
 		return err
 	}
@@ -86,8 +92,8 @@ func (h *Host) setUp() error {
 // NodeRange returns the addresses of this node's Pods.
 func (h *Host) NodeRange() netip.Prefix { return h.nodeRange }
 
-// Gateway returns the host's own address in NodeRange, which only it and its Pods can reach.
-func (h *Host) Gateway() netip.Addr { return h.nodeRange.Addr().Next() }
+// Gateway returns the host's own address, which only it and its Pods can reach.
+func (h *Host) Gateway() netip.Addr { return cmp.Or(h.foreignGateway, h.nodeRange.Addr().Next()) }
 
 // Close leaves the network working.
 func (h *Host) Close() error {

@@ -43,7 +43,11 @@ func (h *Host) addGateway(found hostNetwork) error {
 			return err
 		}
 	}
-	if err := netlink.AddrReplace(link, &netlink.Addr{IPNet: ipNet(h.Gateway(), nodeBits)}); err != nil {
+	bits := nodeBits
+	if h.config.Foreign {
+		bits = 32
+	}
+	if err := netlink.AddrReplace(link, &netlink.Addr{IPNet: ipNet(h.Gateway(), bits)}); err != nil {
 		return fmt.Errorf("give %s the address %s: %w", name, h.Gateway(), err)
 	}
 	// Appending leaves the host's own connections with the cluster that came first.

@@ -22,7 +22,10 @@ type Config struct {
 	PodRange, ServiceRange netip.Prefix
 	// DNSAddress lies in ServiceRange.
 	DNSAddress netip.Addr
-	Log        *slog.Logger
+	// Foreign leaves the linking of Pods to a container runtime. SetPods then takes the place
+	// of Connect and Disconnect.
+	Foreign bool
+	Log     *slog.Logger
 }
 
 // Frontend is one port of a Service's address.

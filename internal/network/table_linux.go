@@ -37,25 +37,7 @@ func (h *Host) declareTable(c *nftables.Conn) error {
 		rule(within(destination, is, h.nodeRange), drop()),
 		rule(within(source, is, h.nodeRange), drop()))
 
-	// Clusters may share a Service range. The host's own connections belong to the cluster
-	// whose gateway they come from, or else to the one that they are routed to.
-	toService := within(destination, is, h.config.ServiceRange)
-	// A packet can see the rules from before a change and the map from after it, and so
-	// find nothing. A second chain looks afresh.
-	for i, suffix := range []string{"", "-again"} {
-		priority := nftables.ChainPriority(priorityDNAT + i)
-		setChain(c, hooked(table, "from-pods"+suffix, nat, nftables.ChainHookPrerouting, priority),
-			rule(toService, inLink(is, ours), jump(servicesChainName)))
-		setChain(c, hooked(table, "from-host"+suffix, nat, nftables.ChainHookOutput, priority),
-			rule(toService, within(source, is, netip.PrefixFrom(h.Gateway(), 32)), jump(servicesChainName)),
-			rule(toService, within(source, isNot, h.config.PodRange), outLink(is, ours), jump(servicesChainName)))
-	}
-
-	// What still has a Service's address by now has found no endpoint.
-	unserved := rule(toService, connection(is, expr.CtKeySTATE, expr.CtStateBitNEW))
-	setChain(c, &nftables.Chain{Table: table, Name: "refuse"}, resetTCP(), unreachable())
-	setChain(c, hooked(table, "output", filter, nftables.ChainHookOutput, priorityFilter),
-		rule(unserved, jump("refuse")))
+	unserved := h.declareDispatch(c, inLink(is, ours))
 	setChain(c, hooked(table, "forward", filter, nftables.ChainHookForward, priorityFilter),
 		rule(unserved, inLink(is, namePrefix), jump("refuse")),
 		rule(outLink(is, ours), inLink(isNot, ours), connection(isNot, expr.CtKeySTATE, stateKnown), drop()),
@@ -67,6 +49,34 @@ func (h *Host) declareTable(c *nftables.Conn) error {
 		rule(match{loadAddress(source, 1), loadAddress(destination, word2), lookup(hairpins)}, sourceNAT(h.Gateway())),
 		rule(within(source, is, h.nodeRange), outLink(isNot, ours), match{&expr.Masq{FullyRandom: true}}))
 	return nil
+}
+
+// declareDispatch sends the connections of Pods and of the host to the Services' chain. It
+// returns what matches those that found no endpoint there.
+func (h *Host) declareDispatch(c *nftables.Conn, fromPod match) match {
+	table, ours := h.config.table(), h.config.linkPrefix()
+	const filter, nat = nftables.ChainTypeFilter, nftables.ChainTypeNAT
+
+	// Clusters may share a Service range. The host's own connections belong to the cluster
+	// whose gateway they come from, or else to the one that they are routed to.
+	toService := within(destination, is, h.config.ServiceRange)
+	// A packet can see the rules from before a change and the map from after it, and so
+	// find nothing. A second chain looks afresh.
+	for i, suffix := range []string{"", "-again"} {
+		priority := nftables.ChainPriority(priorityDNAT + i)
+		setChain(c, hooked(table, "from-pods"+suffix, nat, nftables.ChainHookPrerouting, priority),
+			rule(toService, fromPod, jump(servicesChainName)))
+		setChain(c, hooked(table, "from-host"+suffix, nat, nftables.ChainHookOutput, priority),
+			rule(toService, within(source, is, netip.PrefixFrom(h.Gateway(), 32)), jump(servicesChainName)),
+			rule(toService, within(source, isNot, h.config.PodRange), outLink(is, ours), jump(servicesChainName)))
+	}
+
+	// What still has a Service's address by now has found no endpoint.
+	unserved := rule(toService, connection(is, expr.CtKeySTATE, expr.CtStateBitNEW))
+	setChain(c, &nftables.Chain{Table: table, Name: "refuse"}, resetTCP(), unreachable())
+	setChain(c, hooked(table, "output", filter, nftables.ChainHookOutput, priorityFilter),
+		rule(unserved, jump("refuse")))
+	return unserved
 }
 
 // hairpins pairs each Pod's address with itself, since a rule cannot compare two fields. A
