@@ -40,7 +40,7 @@ func (h *Host) setUpForeign() error {
 	if err := writeRecord(h.config, recorded); err != nil {
 		return err
 	}
-	if err := h.firewall.change(h.declareForeignTable); err != nil {
+	if err := h.firewall.change(h.declareTable); err != nil {
 		return explain(err, "make an nftables table", "nf_tables, nft_chain_nat, nft_ct, nft_fib_ipv4, nft_nat and nft_reject_ipv4")
 	}
 	return h.addGateway(found)
@@ -76,23 +76,28 @@ func (h *Host) pods() *nftables.Set {
 
 // SetPods tells a Foreign host the addresses of all its Pods.
 func (h *Host) SetPods(addresses []netip.Addr) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.foreignPods = addresses
+	return h.firewall.change(func(c *nftables.Conn) error {
+		c.FlushSet(h.pods())
+		return h.addPods(c)
+	})
+}
+
+func (h *Host) addPods(c *nftables.Conn) error {
 	var pairs []nftables.SetElement
-	for _, address := range addresses {
+	for _, address := range h.foreignPods {
 		if address.Is4() {
 			pairs = append(pairs, nftables.SetElement{Key: slices.Concat(address.AsSlice(), address.AsSlice())})
 		}
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.firewall.change(func(c *nftables.Conn) error {
-		c.FlushSet(h.pods())
-		return inChunks(c.SetAddElements, h.pods(), pairs)
-	})
+	return inChunks(c.SetAddElements, h.pods(), pairs)
 }
 
 func (h *Host) declareForeignTable(c *nftables.Conn) error {
 	table, pods := c.AddTable(h.config.table()), h.pods()
-	if err := errors.Join(c.AddSet(pods, nil), c.AddSet(h.endpointMap(), nil)); err != nil {
+	if err := errors.Join(c.AddSet(pods, nil), h.addPods(c), c.AddSet(h.endpointMap(), nil)); err != nil {
 		return err
 	}
 	c.AddChain(h.servicesChain())

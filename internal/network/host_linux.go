@@ -32,7 +32,9 @@ type Host struct {
 
 	mu       sync.Mutex // guards the rest
 	firewall firewall
-	held     Services
+	// foreignPods has the addresses that SetPods was last given.
+	foreignPods []netip.Addr
+	held        Services
 	// sizes counts the held frontends by their number of endpoints.
 	sizes map[int]int
 	// ruled holds the sizes that have a rule.

@@ -174,9 +174,15 @@ func (h *Host) forgetStaleFlows(chosen func(Frontend) bool) error {
 	return forgetFlows(func(flow *netlink.ConntrackFlow) bool {
 		frontend := Frontend{corev1.ProtocolUDP, netip.AddrPortFrom(addressOf(flow.Forward.DstIP), flow.Forward.DstPort)}
 		endpoint := netip.AddrPortFrom(addressOf(flow.Reverse.SrcIP), flow.Reverse.SrcPort)
-		return flow.Forward.Protocol == unix.IPPROTO_UDP && touches(flow, h.nodeRange) &&
+		return flow.Forward.Protocol == unix.IPPROTO_UDP && h.carries(flow) &&
 			chosen(frontend) && !slices.Contains(h.held[frontend], endpoint)
 	})
+}
+
+// carries reports whether a flow to a Service is this cluster's, since others may share the range.
+func (h *Host) carries(flow *netlink.ConntrackFlow) bool {
+	from := addressOf(flow.Forward.SrcIP)
+	return touches(flow, h.nodeRange) || from == h.Gateway() || slices.Contains(h.foreignPods, from)
 }
 
 // touches reports whether either true end of a flow lies in a range.

@@ -18,6 +18,9 @@ const (
 // declareTable describes the rules that depend on no Pod or Service. It leaves the contents
 // of the Services' chain and map as they are.
 func (h *Host) declareTable(c *nftables.Conn) error {
+	if h.config.Foreign {
+		return h.declareForeignTable(c)
+	}
 	table, ours := c.AddTable(h.config.table()), h.config.linkPrefix()
 	hairpins, pairs := h.hairpins()
 	if err := c.AddSet(hairpins, pairs); err != nil {
