@@ -67,7 +67,8 @@ func crunFlaw(banner func() string, unified, split bool) string {
 
 func (e *engine) banner() string {
 	ask, _ := banners.LoadOrStore(e.Path, sync.OnceValue(func() string {
-		output, _ := exec.Command(e.Path, "--version").Output() // One that fails has no version.
+		// Some versions of crun make their state directory even for this, so name one that exists.
+		output, _ := exec.Command(e.Path, "--root", "/proc", "--version").Output() // One that fails has no version.
 		return string(output)
 	}))
 	return ask.(func() string)()
