@@ -13,13 +13,10 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-	"time"
+
+	"github.com/proa-project/proa/internal/network/netflags"
 
 	"github.com/proa-project/proa/internal/node/kubeletconfig"
-
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/proa-project/proa/internal/simulator"
 
 	"github.com/proa-project/proa/internal/settings"
 
@@ -33,79 +30,6 @@ import (
 	"github.com/proa-project/proa/internal/store"
 	"github.com/proa-project/proa/internal/store/disk"
 )
-
-// Options describe a cluster. The zero value is a control plane in memory, with no nodes.
-type Options struct {
-	// DataDir is where the cluster keeps its data and writes its kubeconfig. If it is
-	// empty, nothing is written anywhere.
-	DataDir string
-	// InMemory keeps the API's objects in memory even though there is a DataDir.
-	InMemory bool
-	// Nodes is how many real nodes to run: 0 or 1. A real node needs Linux, root, crun or
-	// runc, and a DataDir.
-	Nodes int
-	// SimNodes is how many simulated nodes of the usual size to run, and SimNodeGroups are more.
-	SimNodes      int
-	SimNodeGroups []NodeGroup
-	// Port is the API's port on 127.0.0.1. Zero takes any that is free.
-	Port int
-	// Disable names parts to leave out: "controllers", "scheduler", "dns" or "proxy".
-	Disable []string
-	// Controllers chooses the controllers to run, as in {"*", "-job-controller"}. Nil runs all.
-	Controllers []string
-	// EventTTL is how long an Event is kept after its last write. Zero means an hour.
-	EventTTL time.Duration
-	// APIServerFlags are those of kube-apiserver's flags that `proa up` takes, each as
-	// "--NAME=VALUE". They set up authentication, authorization, admission, encryption and audit.
-	APIServerFlags []string
-	// KubeletConfig is the path of a KubeletConfiguration file, for real and simulated nodes alike.
-	KubeletConfig string
-	// ContainerRuntimeEndpoint, such as "unix:///run/containerd/containerd.sock", has the real
-	// node run its Pods there, and not by itself.
-	ContainerRuntimeEndpoint string
-	// Log receives warnings and errors. Nil discards them.
-	Log *slog.Logger
-}
-
-// NodeGroup describes simulated nodes that are alike.
-type NodeGroup struct {
-	// Name begins their names, NAME-1 onward. Empty means "sim".
-	Name  string
-	Count int
-	// Capacity is laid over 8 CPUs, 32Gi of memory, 100Gi of ephemeral storage and 110 Pods.
-	Capacity corev1.ResourceList
-	// Zones are given to the nodes in turn.
-	Zones  []string
-	Labels map[string]string
-	Taints []corev1.Taint
-}
-
-func (o *Options) groups() []simulator.Group {
-	groups := []simulator.Group{{Count: o.SimNodes}}
-	for _, group := range o.SimNodeGroups {
-		groups = append(groups, simulator.Group(group))
-	}
-	return groups
-}
-
-func (o *Options) check() error {
-	switch {
-	case o.Nodes < 0 || o.Nodes > 1:
-		return fmt.Errorf("cannot run %d real nodes: choose 0 or 1", o.Nodes)
-	case o.Port < 0 || o.Port > 65535:
-		return fmt.Errorf("%d is not a port: choose from 1 to 65535, or 0 for any", o.Port)
-	case o.EventTTL < 0:
-		return fmt.Errorf("cannot keep Events for %v: choose a time such as 1h", o.EventTTL)
-	case o.Nodes == 0 && o.ContainerRuntimeEndpoint != "":
-		return errors.New("a container runtime is of no use without a real node")
-	case o.Nodes > 0 && o.DataDir == "":
-		return errors.New("a real node needs a data directory")
-	}
-	if _, err := simulator.Nodes(o.groups()); err != nil {
-		return err
-	}
-	return cluster.CheckDisabled(o.Disable)
-}
 
 // Cluster is a running cluster.
 type Cluster struct {
@@ -138,17 +62,17 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 }
 
 func (c *Cluster) start(ctx context.Context, options Options) error {
-	shared, err := c.readKubeletConfig(options.KubeletConfig)
+	network, err := netflags.Parse(options.NetworkFlags)
 	if err != nil {
 		return err
 	}
-	var own kubeletconfig.Settings
-	if options.Nodes > 0 {
-		own = *cmp.Or(shared, kubeletconfig.Default())
-		own.RuntimeEndpoint = cmp.Or(options.ContainerRuntimeEndpoint, own.RuntimeEndpoint)
-		if err := hostnode.Check(own.RuntimeEndpoint); err != nil {
-			return err
-		}
+	shared, err := kubeletconfig.FromFlag(options.KubeletConfig, c.log)
+	if err != nil {
+		return err
+	}
+	host, err := options.host(network, shared)
+	if err != nil {
+		return err
 	}
 	if err := c.identify(options.DataDir); err != nil {
 		return err
@@ -159,54 +83,66 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 			return fmt.Errorf("%s holds a stored cluster, whose Pods would lose their volumes: leave out --in-memory, or choose another --data-dir", c.dir.Root)
 		}
 	}
-	listener, err := listen(options.Port)
+	config := cluster.Config{NodeSettings: shared, Hosts: network.Names}
+	if config.Plan, err = c.plan(network, options); err != nil {
+		return err
+	}
+	if name, _ := os.Hostname(); host.Exposed {
+		config.Hosts = append(config.Hosts, host.Address.String(), strings.ToLower(name))
+	}
+	listener, err := listen(netip.AddrFrom4([4]byte{127, 0, 0, 1}), options.Port)
 	if err != nil {
 		return err
 	}
 	c.address = listener.Addr().(*net.TCPAddr).AddrPort()
-	if c.parts, err = c.startControlPlane(ctx, options, shared); err != nil {
+	if c.parts, err = c.startControlPlane(ctx, options, config); err != nil {
 		return errors.Join(err, listener.Close())
 	}
-	c.parts.Serve(listener)
+	if c.parts.Serve(listener); host.Exposed {
+		if listener, err = listen(host.Address, int(c.address.Port())); err != nil {
+			return err
+		}
+		c.parts.Serve(listener)
+	}
 
 	nodes, err := c.parts.KeepSimNodes(ctx, options.groups())
 	if err != nil {
 		return err
 	}
-	var fromPods netip.AddrPort
-	if options.Nodes > 0 {
-		c.host, err = hostnode.Start(ctx, c.parts, c.dir, hostnode.Options{Machine: hostnode.Machine{Settings: &own}, Nodes: options.Nodes, Port: c.address.Port()})
-		if err != nil {
-			return err
-		}
-		fromPods, nodes = c.host.API(), append(nodes, c.host.Nodes...)
-	} else if c.dir != nil {
-		if err := c.parts.MarkAbsent(ctx, c.dir.NodeName); err != nil {
+	realNodes, err := c.startHost(ctx, host)
+	if err != nil {
+		return err
+	}
+	if c.dir != nil && !options.InMemory {
+		if err := c.recordPlan(config.Plan); err != nil {
 			return err
 		}
 	}
-	c.parts.PublishAPI(fromPods)
 	if c.dir != nil {
 		if err := c.keepKubeconfig(); err != nil {
 			return err
 		}
 	}
-	return c.parts.AwaitReady(ctx, nodes)
+	return c.parts.AwaitReady(ctx, append(nodes, realNodes...))
 }
 
-// readKubeletConfig returns nil for no file.
-func (c *Cluster) readKubeletConfig(path string) (*kubeletconfig.Settings, error) {
-	if path == "" {
-		return nil, nil
+// startHost starts the real nodes, and returns their names.
+func (c *Cluster) startHost(ctx context.Context, options hostnode.Options) (nodes []string, err error) {
+	var fromPods netip.AddrPort
+	if options.Port = c.address.Port(); options.Nodes > 0 {
+		if c.host, err = hostnode.Start(ctx, c.parts, c.dir, options); err != nil {
+			return nil, err
+		}
+		if fromPods, nodes = c.host.API(), c.host.Nodes; options.Joinable {
+			fromPods = netip.AddrPortFrom(options.Address, options.Port) // others' nodes may have no route to the gateway
+		}
+	} else if c.dir != nil {
+		for _, name := range append(c.dir.NodeNames(), c.dir.NodeName) {
+			err = errors.Join(err, c.parts.MarkAbsent(ctx, name))
+		}
 	}
-	read, ignored, err := kubeletconfig.Read(path)
-	if err != nil {
-		return nil, fmt.Errorf("--kubelet-config %s: %w", path, err)
-	}
-	if len(ignored) > 0 {
-		c.log.Warn("Proa does not act on some fields of the kubelet's configuration", "fields", strings.Join(ignored, ", "))
-	}
-	return read, nil
+	c.parts.PublishAPI(fromPods)
+	return nodes, err
 }
 
 // identify takes the data directory, if there is one, and gives the cluster its credentials.
@@ -228,6 +164,9 @@ func (c *Cluster) takeDir(root string) error {
 	if err != nil {
 		return err
 	}
+	if _, err := os.Stat(dir.Path(datadir.Credential)); err == nil {
+		return fmt.Errorf("%s is that of a node of another cluster: start it with `proa node`, or choose another --data-dir", dir.Root)
+	}
 	unlock, err := dir.Lock()
 	if err == nil {
 		c.dir, c.unlock = dir, unlock
@@ -235,18 +174,20 @@ func (c *Cluster) takeDir(root string) error {
 	return err
 }
 
-func listen(port int) (net.Listener, error) {
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
+func listen(address netip.Addr, port int) (net.Listener, error) {
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: address.AsSlice(), Port: port})
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
 		return nil, fmt.Errorf("port %d is in use: stop what listens there, or choose another with --port", port)
+	case errors.Is(err, syscall.EADDRNOTAVAIL):
+		return nil, fmt.Errorf("--node-ip: %v is not an address of this machine", address)
 	case err != nil:
 		return nil, fmt.Errorf("%w: choose another port with --port", err)
 	}
 	return listener, nil
 }
 
-func (c *Cluster) startControlPlane(ctx context.Context, options Options, nodes *kubeletconfig.Settings) (*cluster.Cluster, error) {
+func (c *Cluster) startControlPlane(ctx context.Context, options Options, config cluster.Config) (*cluster.Cluster, error) {
 	chosen, err := settings.Parse(options.APIServerFlags)
 	if err != nil {
 		return nil, err
@@ -257,10 +198,10 @@ func (c *Cluster) startControlPlane(ctx context.Context, options Options, nodes 
 			return nil, err
 		}
 	}
-	return cluster.Start(ctx, cluster.Config{
-		Loop: loop.NewReal(c.log), Backend: backend, Authority: c.keys.Authority, FrontProxy: c.keys.FrontProxy, TokenKey: c.keys.Token,
-		Settings: chosen, NodeSettings: nodes, EventTTL: options.EventTTL, Disable: options.Disable, Controllers: options.Controllers, Log: c.log,
-	})
+	config.Loop, config.Backend, config.Settings, config.Log = loop.NewReal(c.log), backend, chosen, c.log
+	config.Authority, config.FrontProxy, config.TokenKey = c.keys.Authority, c.keys.FrontProxy, c.keys.Token
+	config.EventTTL, config.Disable, config.Controllers = options.EventTTL, options.Disable, options.Controllers
+	return cluster.Start(ctx, config)
 }
 
 // RESTConfig returns an administrator's configuration for client-go, without a rate limit.
@@ -291,7 +232,9 @@ func (c *Cluster) Stop(ctx context.Context) error {
 func (c *Cluster) end(last func() error) (err error) {
 	c.closing.Do(func() {
 		defer c.unlock()
-		c.stopRenewing()
+		if c.stopRenewing(); c.host != nil {
+			c.host.Leave()
+		}
 		if c.parts != nil {
 			err = c.parts.Close()
 		}

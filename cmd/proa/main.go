@@ -29,20 +29,21 @@ func main() {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w: see `%s --help`", err, command.CommandPath())
 	})
-	root.AddCommand(upCommand(), downCommand(), statusCommand(), imageCommand(), kubectlCommand(), kubeconfigCommand(), envtestCommand(), &cobra.Command{
-		Use:   "version",
-		Short: "Print the version",
-		Args:  cobra.NoArgs,
-		Run: func(*cobra.Command, []string) {
-			info := version.Info()
-			fmt.Printf("Proa %s, Kubernetes %s, %s %s\n", version.Proa(), info.GitVersion, info.GoVersion, info.Platform)
-		},
-	}, &cobra.Command{
-		Use:    "check",
-		Short:  "Say what keeps this machine from running a real node",
-		Hidden: true, // for `make up`
-		RunE:   func(*cobra.Command, []string) error { return hostnode.Check("") },
-	})
+	root.AddCommand(upCommand(), serverCommand(), nodeCommand(), tokenCommand(),
+		downCommand(), statusCommand(), imageCommand(), kubectlCommand(), kubeconfigCommand(), envtestCommand(), &cobra.Command{
+			Use:   "version",
+			Short: "Print the version",
+			Args:  cobra.NoArgs,
+			Run: func(*cobra.Command, []string) {
+				info := version.Info()
+				fmt.Printf("Proa %s, Kubernetes %s, %s %s\n", version.Proa(), info.GitVersion, info.GoVersion, info.Platform)
+			},
+		}, &cobra.Command{
+			Use:    "check",
+			Short:  "Say what keeps this machine from running a real node",
+			Hidden: true, // for `make up`
+			RunE:   func(*cobra.Command, []string) error { return hostnode.Check("") },
+		})
 
 	if standIn := standInCommand(os.Args[0]); standIn != nil {
 		root = standIn

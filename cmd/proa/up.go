@@ -5,14 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
+
+	"github.com/proa-project/proa/internal/hostnode"
+	"github.com/proa-project/proa/internal/network/netflags"
 
 	"github.com/proa-project/proa/internal/simulator"
 
@@ -21,12 +23,10 @@ import (
 	"github.com/proa-project/proa/internal/settings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/klog/v2"
 
 	"github.com/proa-project/proa"
 	"github.com/proa-project/proa/internal/cluster"
 	"github.com/proa-project/proa/internal/datadir"
-	"github.com/proa-project/proa/internal/process"
 	"github.com/proa-project/proa/internal/version"
 )
 
@@ -35,17 +35,36 @@ const standInNodes = 3
 
 type up struct {
 	proa.Options
-	dir    *dirFlag
-	detach bool
-	groups []string
+	dir     *dirFlag
+	detach  bool
+	groups  []string
+	network netflags.Cluster
 	// notice explains a choice that was made for the user.
 	notice string
 	// warning is about flags that the last start had.
 	warning string
 }
 
+// serverCommand is `up`, with other machines let in.
+func serverCommand() *cobra.Command {
+	command := upCommand()
+	command.Use, command.Short = "server", "Start a cluster that other machines can join"
+	command.Long = `Start a cluster that other machines can join with "proa node". This machine is its
+first node. The API, node ports and load balancers answer at its address.
+
+Ctrl-C stops this machine's Pods and keeps the data. SIGTERM leaves the Pods
+running for the next start to adopt.`
+	command.Example = "  sudo proa server --detach\n  sudo proa token create"
+	for name, value := range map[string]string{"nodes": "1", "joinable": "true", "expose": "true"} {
+		cobra.CheckErr(errors.Join(command.Flags().Set(name, value), command.Flags().MarkHidden(name)))
+	}
+	command.Flags().Lookup("overlay").Hidden = false
+	return command
+}
+
 func upCommand() *cobra.Command {
 	u, upstream := &up{}, new(settings.Settings).Flags()
+	network := u.network.Flags()
 	command := &cobra.Command{
 		Use:   "up",
 		Short: "Start a cluster",
@@ -67,22 +86,23 @@ next start to adopt.`,
 				u.SimNodeGroups = append(u.SimNodeGroups, proa.NodeGroup(group))
 			}
 			u.chooseNodes(command.Flags().Changed("nodes"), command.Flags().Changed("sim-nodes"))
-			u.APIServerFlags = given(upstream)
+			u.APIServerFlags, u.NetworkFlags = given(upstream), given(network)
 			return u.run()
 		},
 	}
 	u.dir = addDirFlag(command)
 	flags := command.Flags()
 	flags.BoolVar(&u.detach, "detach", false, "return once the cluster is ready, and leave it running")
-	flags.IntVar(&u.Nodes, "nodes", 1, "real nodes to run, 0 or 1; none if only --sim-nodes is given")
+	flags.IntVar(&u.Nodes, "nodes", 1, "real nodes to run; none if only --sim-nodes is given")
 	flags.StringArrayVar(&u.groups, "sim-nodes", nil, "simulated nodes to run, as a `group` such as 3 or 6,name=big,cpu=32,zone=a,zone=b; may be repeated")
 	flags.StringSliceVar(&u.Controllers, "controllers", nil, "controllers to run: * is all, and -NAME leaves one out (default *)")
 	flags.BoolVar(&u.InMemory, "in-memory", false, "keep the API's objects in memory only")
 	flags.IntVar(&u.Port, "port", 6443, "the API's port on 127.0.0.1; 0 takes any that is free")
 	flags.DurationVar(&u.EventTTL, "event-ttl", cluster.DefaultEventTTL, "how long an Event is kept after its last write")
 	flags.StringSliceVar(&u.Disable, "disable", nil, "parts to leave out: "+strings.Join(cluster.Parts, ", "))
-	flags.StringVar(&u.KubeletConfig, "kubelet-config", "", "a KubeletConfiguration `file`, for every node")
-	flags.StringVar(&u.ContainerRuntimeEndpoint, "container-runtime-endpoint", "", "run the Pods on the CRI runtime at this `socket`, such as unix:///run/containerd/containerd.sock")
+	addAgentFlags(command, &u.KubeletConfig, &u.ContainerRuntimeEndpoint)
+	flags.AddFlagSet(network)
+	cobra.CheckErr(errors.Join(flags.MarkHidden("joinable"), flags.MarkHidden("overlay")))
 	flags.AddFlagSet(upstream)
 	cobra.CheckErr(command.RegisterFlagCompletionFunc("disable", cobra.FixedCompletions(cluster.Parts, cobra.ShellCompDirectiveNoFileComp)))
 	return command
@@ -121,65 +141,39 @@ func (u *up) run() (err error) {
 	if u.DataDir, err = filepath.Abs(u.dir.own()); err != nil {
 		return err
 	}
-	parent := process.WaitingParent()
-	if u.detach && parent == nil {
-		banner, err := process.Detach(u.DataDir)
-		fmt.Print(banner)
-		return err
-	}
-
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
-		signal.Notify(signals, syscall.SIGHUP)
-	}
-	// Whoever reads the output may end first, as tee does on Ctrl-C. To ignore the signal
-	// would pass that on to the containers.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	running, err := u.start()
-	switch {
-	case parent != nil:
-		parent.Report(u.banner(running), err)
-	case err == nil:
-		fmt.Print(u.banner(running))
-	}
-	if err != nil {
-		return err
-	}
-	defer process.Withdraw(u.DataDir)
-	if <-signals != os.Interrupt || u.Nodes == 0 {
-		return running.Close()
-	}
-
-	fmt.Println("\nStopping the Pods. Press Ctrl-C again to kill them now.")
-	ctx, hurry := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer hurry()
-	return running.Stop(ctx)
+	return runUntilSignal(u.DataDir, u.detach, u.start)
 }
 
-func (u *up) start() (*proa.Cluster, error) {
-	tuneMemory()
-	u.Log = slog.New(slog.NewTextHandler(os.Stderr, nil))
-	klog.SetSlogLogger(slog.New(slog.DiscardHandler)) // the streaming libraries call every closed connection an error
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
+func (u *up) start(ctx context.Context, log *slog.Logger) (*service, error) {
+	u.Log = log
 	running, err := proa.Start(ctx, u.Options)
 	if err != nil {
 		return nil, err
 	}
 	u.warning, err = noteFlags(u.DataDir, u.remembered())
-	if err := errors.Join(err, process.Announce(u.DataDir), giveToInvoker(filepath.Join(u.DataDir, datadir.Kubeconfig))); err != nil {
+	if err := errors.Join(err, giveToInvoker(filepath.Join(u.DataDir, datadir.Kubeconfig))); err != nil {
 		return nil, errors.Join(err, running.Close())
 	}
-	return running, nil
+	started := &service{banner: u.banner(running), close: running.Close}
+	if u.Nodes > 0 {
+		started.stop = running.Stop
+	}
+	return started, nil
 }
 
 // remembered returns the flags that a later start is warned for lacking.
 func (u *up) remembered() []string {
+	flags := slices.Clone(u.APIServerFlags)
 	if u.KubeletConfig != "" {
-		return append(slices.Clone(u.APIServerFlags), "--kubelet-config")
+		flags = append(flags, "--kubelet-config")
 	}
-	return u.APIServerFlags
+	// The data directory remembers the ranges and the domain.
+	for _, flag := range u.NetworkFlags {
+		if !strings.HasPrefix(flag, "--cluster-") && !strings.HasPrefix(flag, "--service-") {
+			flags = append(flags, flag)
+		}
+	}
+	return flags
 }
 
 // giveToInvoker hands a file to the user who ran sudo, if one did.
@@ -193,9 +187,6 @@ func giveToInvoker(path string) error {
 }
 
 func (u *up) banner(running *proa.Cluster) string {
-	if running == nil {
-		return ""
-	}
 	var text strings.Builder
 	if text.WriteString(u.warning); u.notice != "" {
 		fmt.Fprintln(&text, u.notice)
@@ -209,6 +200,11 @@ func (u *up) banner(running *proa.Cluster) string {
 	fmt.Fprintf(&text, "Its kubeconfig is %s\n\nNext:\n", kubeconfig)
 	fmt.Fprintf(&text, "  %s kubectl%s get nodes\n", self, where)
 	fmt.Fprintf(&text, "  export KUBECONFIG=%s    # for your own kubectl and helm\n\n", shellWord(kubeconfig))
+	if u.network.Joinable {
+		_, port, _ := net.SplitHostPort(strings.TrimPrefix(running.RESTConfig().Host, "https://"))
+		fmt.Fprintf(&text, "To add a machine, get a token with `%s token create%s`, and run there:\n", self, where)
+		fmt.Fprintf(&text, "  sudo proa node --server https://%v:%s --token TOKEN\n\n", hostnode.Address(u.network.Address), port)
+	}
 	if !u.detach {
 		fmt.Fprintln(&text, "Ctrl-C stops it and keeps the data.")
 		return text.String()

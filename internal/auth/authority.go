@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"time"
 )
 
@@ -105,7 +106,9 @@ func (a *Authority) issueServer(hosts []string) (KeyPair, error) {
 			template.DNSNames = append(template.DNSNames, host)
 		}
 	}
-	return issue(template, certificateLifetime, a)
+	pair, err := issue(template, certificateLifetime, a)
+	pair.Certificate = slices.Concat(pair.Certificate, a.Certificate) // a machine that joins finds the authority there
+	return pair, err
 }
 
 // Sign certifies another's key, and returns the certificate in PEM. It lasts for lifetime,

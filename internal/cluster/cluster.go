@@ -11,12 +11,13 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/proa-project/proa/internal/nodeapi"
 
 	"github.com/proa-project/proa/internal/network/addressing"
 
@@ -97,10 +98,8 @@ type Config struct {
 	// Plan is addressing.Default() if it has no Services, and otherwise gets what it lacks from that.
 	Plan addressing.Plan
 	// Hosts are more names and addresses for the serving certificate.
-	Hosts []string
-	// RangeTaken, if set, reports whether a range is in use outside the cluster, and so not for a node.
-	RangeTaken func(netip.Prefix) bool
-	Settings   settings.Settings
+	Hosts    []string
+	Settings settings.Settings
 	// Controllers chooses among them, as upstream's flag of that name does.
 	Controllers []string
 	// EventTTL is how long an Event outlives its last write. Zero means DefaultEventTTL.
@@ -124,7 +123,8 @@ type Cluster struct {
 	auditor     *audit.Auditor
 	encrypted   *encryption.Backend
 	// nodes maps a node's name to its agent's http.Handler.
-	nodes sync.Map
+	nodes  sync.Map
+	caller *nodeapi.Caller
 }
 
 // Start starts a control plane that listens nowhere and has no nodes.
@@ -133,7 +133,7 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 		config.Plan = addressing.Default()
 	}
 	config.Plan = config.Plan.Over(addressing.Default())
-	c := &Cluster{Config: config}
+	c := &Cluster{Config: config, caller: nodeapi.NewCaller(config.Authority, config.Log)}
 	if err := c.open(ctx); err != nil {
 		config.Loop.Close()
 		return nil, err
@@ -242,12 +242,6 @@ func (c *Cluster) Run(name string, user *auth.User, manager string, component lo
 
 // Serve starts to answer HTTPS on a listener, which Close closes.
 func (c *Cluster) Serve(listener net.Listener) { c.server.Serve(listener) }
-
-func (c *Cluster) nodeHandler(name string) http.Handler {
-	found, _ := c.nodes.Load(name)
-	handler, _ := found.(http.Handler)
-	return handler
-}
 
 // Close stops everything in this process. It leaves containers running.
 func (c *Cluster) Close() error {

@@ -5,7 +5,11 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
+
+	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/network/addressing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -24,11 +28,26 @@ import (
 
 // AddNode starts a node's agent in this process.
 func (c *Cluster) AddNode(config node.Config) {
-	config.DNS.Server, config.DNS.Domain = c.Plan.DNS(), c.Plan.Domain
 	config.Settings = cmp.Or(config.Settings, c.NodeSettings)
-	connected := c.Client(auth.Node(config.Name), "kubelet")
-	c.nodes.Store(config.Name, &endpoint.Handler{Node: config.Name, Cluster: connected, Runtime: config.Runtime, Volumes: config.Volumes.Usage, Now: c.Loop.Now})
-	c.Loop.Run("node/"+config.Name, connected, node.Agent(config))
+	c.nodes.Store(config.Name, RunAgent(c.Loop, c.Client(auth.Node(config.Name), "kubelet"), c.Plan, config))
+}
+
+// RunAgent starts a node's agent, and returns what answers for its logs, streams and statistics.
+func RunAgent(on *loop.Loop, connected client.Client, plan addressing.Plan, config node.Config) http.Handler {
+	config.DNS.Server, config.DNS.Domain = plan.DNS(), plan.Domain
+	on.Run("node/"+config.Name, connected, node.Agent(config))
+	return &endpoint.Handler{Node: config.Name, Cluster: connected, Runtime: config.Runtime, Volumes: config.Volumes.Usage, Now: on.Now}
+}
+
+// nodeHandler returns nil for a node that cannot be reached.
+func (c *Cluster) nodeHandler(name string) http.Handler {
+	if own, found := c.nodes.Load(name); found {
+		return own.(http.Handler)
+	}
+	if other, found := c.API.Reader().Get(kinds.Node.Resource(), object.Key{Name: name}).(*corev1.Node); found && !simulator.Simulated(other) {
+		return c.caller.To(other)
+	}
+	return nil
 }
 
 // StopNode ends a node's agent, as a crash would.

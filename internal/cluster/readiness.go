@@ -26,6 +26,9 @@ func readyAt(node *corev1.Node) int {
 	})
 }
 
+// Ready reports whether a node says that it is.
+func Ready(node *corev1.Node) bool { return readyAt(node) >= 0 }
+
 // takesPods reports whether a node is Ready, and rid of the taints that say otherwise. They
 // stay if no controller runs.
 func (c *Cluster) takesPods(node *corev1.Node) bool {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"crypto"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -95,6 +96,21 @@ func (p keyPair) load() (*auth.Authority, error) {
 
 // Path returns where one of the entries is.
 func (d *Dir) Path(entry string) string { return filepath.Join(d.Root, entry) }
+
+// Node returns the part that one of several nodes has for itself.
+func (d *Dir) Node(name string) *Dir {
+	id := sha256.Sum256([]byte(d.ID + "/" + name))
+	return &Dir{Root: filepath.Join(d.Root, Nodes, name), identity: identity{Format: d.Format, ID: hex.EncodeToString(id[:3]), NodeName: name}}
+}
+
+// NodeNames names the nodes that have such a part.
+func (d *Dir) NodeNames() (names []string) {
+	entries, _ := os.ReadDir(d.Path(Nodes)) // there may be none
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	return names
+}
 
 // Open returns the cluster at root, or an error that wraps ErrNoCluster.
 func Open(root string) (*Dir, error) {

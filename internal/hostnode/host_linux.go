@@ -25,6 +25,7 @@ type Host struct {
 	// keepSocket holds a socket open while Proa is away, where a supervisor can.
 	keepSocket func(name string, open func() (*os.File, error)) (*os.File, error)
 	opened     closers
+	stopSpokes func()
 
 	// Nodes names the nodes.
 	Nodes []string
@@ -43,7 +44,7 @@ func planeOf(c *cluster.Cluster) *plane {
 // Start adds real nodes to a cluster, adopting the Pods that earlier ones left running.
 func Start(ctx context.Context, c *cluster.Cluster, dir *datadir.Dir, options Options) (*Host, error) {
 	first := !exists(dir.Path(datadir.Runtime)) && !exists(dir.Path(datadir.Nodes))
-	h := &Host{cluster: c, options: options}
+	h := &Host{cluster: c, options: options, stopSpokes: func() {}}
 	if err := h.start(ctx, dir); err != nil {
 		_ = h.Close() // the first error is the one to tell
 		if first {
@@ -59,9 +60,21 @@ func exists(path string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-func (h *Host) start(_ context.Context, dir *datadir.Dir) error {
+func (h *Host) start(ctx context.Context, dir *datadir.Dir) error {
 	o := h.options
-	place := placement{address: o.Address, overlay: o.Overlay, exposed: o.Exposed || o.Joinable, cniDir: o.CNIDir, cniBinDir: o.CNIBinDir}
+	if h.Nodes = []string{dir.NodeName}; o.Nodes > 1 {
+		h.Nodes = nil
+		for i := range o.Nodes {
+			h.Nodes = append(h.Nodes, fmt.Sprint("node-", i+1))
+		}
+	}
+	if err := h.retire(ctx, dir); err != nil {
+		return err
+	}
+	if o.Nodes > 1 {
+		return h.startHub(ctx, dir)
+	}
+	place := placement{address: o.Address, overlay: o.Overlay, exposed: o.Exposed, cniDir: o.CNIDir, cniBinDir: o.CNIBinDir}
 	if o.Joinable {
 		place.site = machine
 	}
@@ -70,8 +83,47 @@ func (h *Host) start(_ context.Context, dir *datadir.Dir) error {
 	if h.opened = n.opened; err != nil {
 		return err
 	}
-	h.gateway, h.keepSocket, h.Nodes = n.network.Gateway(), n.runtime.KeepSocket, []string{dir.NodeName}
-	return h.serve()
+	h.gateway, h.keepSocket = n.network.Gateway(), n.runtime.KeepSocket
+	if err := h.serve(); err != nil || !o.Joinable {
+		return err
+	}
+	return h.cluster.AdmitNodes(ctx, o.Overlay, true, RangeTaken)
+}
+
+// retire shuts down the nodes that an earlier start ran and this one does not, and deletes their Nodes.
+func (h *Host) retire(ctx context.Context, dir *datadir.Dir) error {
+	log, kept := h.cluster.Log, h.Nodes
+	if h.options.Nodes == 1 {
+		kept = nil
+	}
+	surplus, err := stopSpokes(ctx, dir, kept)
+	if err != nil {
+		return err
+	}
+	// A hub and a node would give their links the same names, so a directory tells which it has had last.
+	records := dir.Path(datadir.Hub)
+	if h.options.Nodes == 1 {
+		err = stopHub(dir, log)
+	} else if records = dir.Path(datadir.Network); exists(records) {
+		surplus, err = append(surplus, dir.NodeName), stopNode(ctx, dir, log)
+	}
+	if err == nil {
+		err = h.cluster.RetireNodes(ctx, surplus...)
+	}
+	if err != nil {
+		return err
+	}
+	for _, name := range surplus {
+		err = errors.Join(err, os.RemoveAll(dir.Node(name).Root))
+	}
+	return errors.Join(err, os.RemoveAll(records))
+}
+
+func stopHub(dir *datadir.Dir, log *slog.Logger) error {
+	if !exists(dir.Path(datadir.Hub)) {
+		return nil
+	}
+	return removeNetwork(dir.Path(datadir.Hub), dir.ID, log)
 }
 
 func (h *Host) serve() error {
@@ -89,11 +141,18 @@ func (h *Host) serve() error {
 // API returns where Pods reach the API.
 func (h *Host) API() netip.AddrPort { return netip.AddrPortFrom(h.gateway, h.options.Port) }
 
+// Leave ends the nodes' processes, which is best done while the API still answers them.
+func (h *Host) Leave() { h.stopSpokes() }
+
 // Close leaves the Pods running. The cluster must be closed first.
-func (h *Host) Close() error { return h.opened.Close() }
+func (h *Host) Close() error {
+	h.Leave()
+	return h.opened.Close()
+}
 
 // Shutdown stops the Pods of the nodes in a directory, which are not running, and undoes all that
 // they did to the host. Pods get their grace period, or until ctx ends.
 func Shutdown(ctx context.Context, dir *datadir.Dir, log *slog.Logger) error {
-	return stopNode(ctx, dir, log)
+	_, err := stopSpokes(ctx, dir, nil)
+	return errors.Join(err, stopHub(dir, log), stopNode(ctx, dir, log))
 }

@@ -2,8 +2,6 @@ package hostnode
 
 import (
 	"fmt"
-	"net"
-	"net/netip"
 	"os"
 	goruntime "runtime"
 	"slices"
@@ -115,15 +113,4 @@ func hostDNS(resolvConf string) node.DNS {
 		}
 	}
 	return dns
-}
-
-// hostAddress returns the source address of the default route, if there is one. Connecting
-// a UDP socket sends nothing.
-func hostAddress(otherwise netip.Addr) netip.Addr {
-	connection, err := net.Dial("udp4", "203.0.113.1:9")
-	if err != nil {
-		return otherwise
-	}
-	defer func() { _ = connection.Close() }()
-	return connection.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap()
 }

@@ -1,6 +1,7 @@
 package hostnode
 
 import (
+	"cmp"
 	"log/slog"
 	"net/netip"
 
@@ -66,9 +67,7 @@ func runNetwork(c *plane, host *network.Host, name string, _ placement) {
 
 // describeNetwork tells the agent its addresses.
 func describeNetwork(config *node.Config, host *network.Host, place placement) {
-	if config.Address, config.PodRange = place.address, host.NodeRange(); !config.Address.IsValid() {
-		config.Address = hostAddress(host.Gateway())
-	}
+	config.Address, config.PodRange = cmp.Or(Address(place.address), host.Gateway()), host.NodeRange()
 }
 
 func removeNetwork(dir, id string, log *slog.Logger) error {

@@ -1,30 +1,43 @@
 package hostnode
 
 import (
+	"net"
 	"net/netip"
 
+	"github.com/proa-project/proa/internal/network/netflags"
 	"github.com/proa-project/proa/internal/node/kubeletconfig"
 )
 
 // Options describe the real nodes that a control plane runs on its own machine.
 type Options struct {
-	Machine
+	netflags.Cluster
+	// Settings were read from KubeletConfig, if that is set.
+	Settings      *kubeletconfig.Settings
+	KubeletConfig string
 	// Nodes is how many. One runs in this process, and more each in a process and namespaces of its own.
 	Nodes int
 	// Port is the API's.
 	Port uint16
-	// Joinable lets other machines join. Overlay is then "auto", "routes" or "vxlan".
-	Joinable bool
-	Overlay  string
-	// Exposed opens node ports and load balancers to other machines.
-	Exposed bool
 }
 
-// Machine is what each machine of a cluster is told for itself.
-type Machine struct {
+// Address returns the address that was given, else the source address of the default route, else
+// the zero value. Connecting a UDP socket sends nothing.
+func Address(given netip.Addr) netip.Addr {
+	if given.IsValid() {
+		return given
+	}
+	connection, err := net.Dial("udp4", "203.0.113.1:9")
+	if err != nil {
+		return netip.Addr{}
+	}
+	defer func() { _ = connection.Close() }()
+	return connection.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap()
+}
+
+// Joining describes a node whose control plane is in another process.
+type Joining struct {
+	netflags.Machine
 	Settings *kubeletconfig.Settings
-	// Address is the zero value for that of the default route.
-	Address netip.Addr
-	// CNIDir, if set, holds a CNI configuration to use, whose plugins are in CNIBinDir.
-	CNIDir, CNIBinDir string
+	// Server, Token and Name are needed only until it has joined. Name is the host's by default.
+	Server, Token, Name string
 }

@@ -59,12 +59,12 @@ func (n *Node) openRuntime(dir *datadir.Dir, settings runtime.Settings) (engine,
 	if err := os.RemoveAll(dir.Path(datadir.CRI)); err != nil {
 		return nil, err
 	}
-	images, err := image.Open(dir.Path(datadir.Images), dir.Path("certs.d"), "/etc/containerd/certs.d")
+	images, err := image.Open(n.shared.Path(datadir.Images), n.shared.Path(datadir.Registries), "/etc/containerd/certs.d")
 	if err != nil {
 		return nil, err
 	}
 	return oci.New(oci.Config{
-		Dir: dir.Path(datadir.Runtime), ID: dir.ID, HandlerDir: dir.Path(datadir.Handlers),
+		Dir: dir.Path(datadir.Runtime), ID: dir.ID, HandlerDir: n.shared.Path(datadir.Handlers),
 		Images: images, Network: n.network, Settings: settings, Log: n.cluster.Log,
 	})
 }

@@ -32,6 +32,8 @@ type Config struct {
 	Capacity   corev1.ResourceList
 	Info       corev1.NodeSystemInfo
 	DNS        DNS
+	// Port is where it answers the API server, or zero if they share a process.
+	Port int32
 	// Cores lists the CPUs of each core, for the static CPU policy.
 	Cores [][]int
 	// Settings is nil for those of a simulated node without a file.

@@ -163,7 +163,7 @@ func (a *agent) nodeStatus(status corev1.NodeStatus) corev1.NodeStatus {
 		{Type: corev1.NodeInternalIP, Address: a.Address.String()},
 		{Type: corev1.NodeHostName, Address: a.Name},
 	}
-	status.NodeInfo = a.Info
+	status.NodeInfo, status.DaemonEndpoints.KubeletEndpoint.Port = a.Info, a.Port
 	status.NodeInfo.KubeletVersion, status.NodeInfo.ContainerRuntimeVersion = version.Kubernetes, a.Runtime.Version()
 	features := a.Runtime.Features()
 	status.RuntimeHandlers, status.DeclaredFeatures = features.Handlers, declaredFeatures

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
@@ -21,12 +23,14 @@ import (
 type keptFiles struct {
 	volume.Nowhere
 	files map[string]volume.File
+	group int64
 }
 
 func (k *keptFiles) Sync(_ context.Context, _ types.UID, spec volume.Spec) (string, error) {
 	if spec.MemoryBytes == 0 {
 		return "", fmt.Errorf("volume %s would reach the disk", spec.Name)
 	}
+	k.group = ptr.Deref(spec.Group, 0)
 	for name, file := range spec.Files {
 		k.files[name] = file
 	}
@@ -122,8 +126,8 @@ func TestMountedTokenBelongsToThePodsUser(t *testing.T) {
 			s := startWhole(t)
 			kept := s.runWithFiles(spec)
 			s.letPass(0)
-			if file := kept.files["token"]; fmt.Sprintf("%o %d:%d", file.Mode, file.User, file.Group) != want {
-				t.Errorf("the token is %o %d:%d, want %s", file.Mode, file.User, file.Group, want)
+			if file := kept.files["token"]; fmt.Sprintf("%o %d:%d", file.Mode, file.User, kept.group) != want {
+				t.Errorf("the token is %o %d:%d, want %s", file.Mode, file.User, kept.group, want)
 			}
 		})
 	}

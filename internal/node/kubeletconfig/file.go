@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"log/slog"
 	"maps"
 	"path/filepath"
 	"reflect"
@@ -95,6 +97,21 @@ func (f *file) fill() {
 	f.MaxPods, f.ContainerLogMaxFiles = cmp.Or(f.MaxPods, 110), cmp.Or(f.ContainerLogMaxFiles, usual.LogMaxFiles)
 	f.PodLogsDir, f.ImageVerification = cmp.Or(f.PodLogsDir, usual.LogDir), cmp.Or(f.ImageVerification, verifications[0])
 	f.CPUManagerPolicy, f.MemorySwap.SwapBehavior = cmp.Or(f.CPUManagerPolicy, "none"), cmp.Or(f.MemorySwap.SwapBehavior, "NoSwap")
+}
+
+// FromFlag is Read for --kubelet-config. It warns of what is ignored, and returns nil for no file.
+func FromFlag(path string, log *slog.Logger) (*Settings, error) {
+	if path == "" {
+		return nil, nil
+	}
+	settings, ignored, err := Read(path)
+	if err != nil {
+		return nil, fmt.Errorf("--kubelet-config %s: %w", path, err)
+	}
+	if len(ignored) > 0 {
+		log.Warn("Proa does not act on some fields of the kubelet's configuration", "fields", strings.Join(ignored, ", "))
+	}
+	return settings, nil
 }
 
 // Read returns the settings in a file, and in order the names of the fields that Proa does not act on.

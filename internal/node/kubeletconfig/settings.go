@@ -2,6 +2,7 @@
 package kubeletconfig
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -84,6 +85,13 @@ func Simulated() *Settings {
 	settings := Default()
 	settings.WholeCapacity = true
 	return settings
+}
+
+// ForRealNode returns a copy of the settings, or for nil the defaults, with a flag's endpoint if there is one.
+func (s *Settings) ForRealNode(runtimeEndpoint string) *Settings {
+	own := *cmp.Or(s, Default())
+	own.RuntimeEndpoint = cmp.Or(runtimeEndpoint, own.RuntimeEndpoint)
+	return &own
 }
 
 // Allocatable returns what a node with some capacity offers to Pods.

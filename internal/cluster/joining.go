@@ -1,0 +1,56 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/network/addressing"
+	"github.com/proa-project/proa/internal/object"
+)
+
+// The ConfigMap of kube-system that holds the NodeTerms, and its key.
+const NodeTermsName, NodeTermsKey = "proa-nodes", "terms"
+
+// NodeTerms is what a node in another process must know of its cluster.
+type NodeTerms struct {
+	Plan    addressing.Plan `json:"plan"`
+	Disable []string        `json:"disable,omitempty"`
+	// Joinable is false if all the nodes are on the control plane's machine.
+	Joinable bool   `json:"joinable"`
+	Overlay  string `json:"overlay,omitempty"`
+}
+
+// AdmitNodes readies the cluster for nodes in other processes. It gives them no range that is taken.
+func (c *Cluster) AdmitNodes(ctx context.Context, overlay string, joinable bool, taken func(netip.Prefix) bool) error {
+	text, err := json.Marshal(NodeTerms{Plan: c.Plan, Disable: c.Disable, Joinable: joinable, Overlay: overlay})
+	if err != nil {
+		return err
+	}
+	terms := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: NodeTermsName}, Data: map[string]string{NodeTermsKey: string(text)},
+	}
+	write := client.Create(terms)
+	if c.API.Reader().Get(corev1.Resource("configmaps"), object.KeyOf(terms)) != nil {
+		write = client.Update(terms)
+	}
+	c.allocateNodeRanges(taken)
+	return c.Client(auth.Server, "kube-apiserver").Write(ctx, write)[0].Err
+}
+
+// RetireNodes deletes the Nodes of this machine that it no longer runs, so that their Pods are replaced.
+func (c *Cluster) RetireNodes(ctx context.Context, names ...string) error {
+	for _, name := range names {
+		if node := c.API.Reader().Get(corev1.Resource("nodes"), object.Key{Name: name}); node != nil {
+			if err := c.Client(auth.Server, "kube-apiserver").Write(ctx, client.Delete(node))[0].Err; err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

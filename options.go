@@ -1,0 +1,123 @@
+package proa
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"time"
+
+	"github.com/proa-project/proa/internal/network/netflags"
+
+	"github.com/proa-project/proa/internal/node/kubeletconfig"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/proa-project/proa/internal/simulator"
+
+	"github.com/proa-project/proa/internal/cluster"
+	"github.com/proa-project/proa/internal/hostnode"
+)
+
+// Options describe a cluster. The zero value is a control plane in memory, with no nodes.
+type Options struct {
+	// DataDir is where the cluster keeps its data and writes its kubeconfig. If it is
+	// empty, nothing is written anywhere.
+	DataDir string
+	// InMemory keeps the API's objects in memory even though there is a DataDir.
+	InMemory bool
+	// Nodes is how many real nodes to run, up to 32. A real node needs Linux, root, crun or
+	// runc, and a DataDir. With more than one, each runs in a copy of this program.
+	Nodes int
+	// SimNodes is how many simulated nodes of the usual size to run, and SimNodeGroups are more.
+	SimNodes      int
+	SimNodeGroups []NodeGroup
+	// Port is the API's port on 127.0.0.1. Zero takes any that is free.
+	Port int
+	// Disable names parts to leave out: "controllers", "scheduler", "dns", "proxy",
+	// "network-policy", "load-balancer" or "router".
+	Disable []string
+	// Controllers chooses the controllers to run, as in {"*", "-job-controller"}. Nil runs all.
+	Controllers []string
+	// EventTTL is how long an Event is kept after its last write. Zero means an hour.
+	EventTTL time.Duration
+	// APIServerFlags are those of kube-apiserver's flags that `proa up` takes, each as
+	// "--NAME=VALUE". They set up authentication, authorization, admission, encryption and audit.
+	APIServerFlags []string
+	// NetworkFlags are those of `proa up` that shape the network, such as "--cluster-cidr=10.8.0.0/16".
+	NetworkFlags []string
+	// KubeletConfig is the path of a KubeletConfiguration file, for real and simulated nodes alike.
+	KubeletConfig string
+	// ContainerRuntimeEndpoint, such as "unix:///run/containerd/containerd.sock", has the real
+	// node run its Pods there, and not by itself.
+	ContainerRuntimeEndpoint string
+	// Log receives warnings and errors. Nil discards them.
+	Log *slog.Logger
+}
+
+// NodeGroup describes simulated nodes that are alike.
+type NodeGroup struct {
+	// Name begins their names, NAME-1 onward. Empty means "sim".
+	Name  string
+	Count int
+	// Capacity is laid over 8 CPUs, 32Gi of memory, 100Gi of ephemeral storage and 110 Pods.
+	Capacity corev1.ResourceList
+	// Zones are given to the nodes in turn.
+	Zones  []string
+	Labels map[string]string
+	Taints []corev1.Taint
+}
+
+func (o *Options) groups() []simulator.Group {
+	groups := []simulator.Group{{Count: o.SimNodes}}
+	for _, group := range o.SimNodeGroups {
+		groups = append(groups, simulator.Group(group))
+	}
+	return groups
+}
+
+const maxNodes = 32
+
+// host returns what the real nodes are to be, if there are any.
+func (o *Options) host(network netflags.Cluster, shared *kubeletconfig.Settings) (host hostnode.Options, err error) {
+	if network.Exposed {
+		if network.Address = hostnode.Address(network.Address); !network.Address.IsValid() {
+			return host, errors.New("this machine has no default route: give its address with --node-ip")
+		}
+	}
+	host = hostnode.Options{Cluster: network, Nodes: o.Nodes}
+	if network.Joinable && o.Nodes != 1 {
+		return host, errors.New("a server that others join runs one real node, through which it reaches their Pods")
+	}
+	if o.Nodes == 0 {
+		return host, nil
+	}
+	host.Settings = shared.ForRealNode(o.ContainerRuntimeEndpoint)
+	if o.Nodes > 1 && (host.Settings.RuntimeEndpoint != "" || host.Settings.StaticCPUs || network.CNIDir != "") {
+		return host, errors.New("nodes on one machine cannot share a CRI runtime, a CNI configuration or the static CPU policy: choose --nodes 1")
+	}
+	if o.KubeletConfig != "" {
+		host.KubeletConfig, err = filepath.Abs(o.KubeletConfig)
+	}
+	return host, cmp.Or(err, hostnode.Check(host.Settings.RuntimeEndpoint))
+}
+
+func (o *Options) check() error {
+	switch {
+	case o.Nodes < 0 || o.Nodes > maxNodes:
+		return fmt.Errorf("cannot run %d real nodes: choose from 0 to %d", o.Nodes, maxNodes)
+	case o.Port < 0 || o.Port > 65535:
+		return fmt.Errorf("%d is not a port: choose from 1 to 65535, or 0 for any", o.Port)
+	case o.EventTTL < 0:
+		return fmt.Errorf("cannot keep Events for %v: choose a time such as 1h", o.EventTTL)
+	case o.Nodes == 0 && o.ContainerRuntimeEndpoint != "":
+		return errors.New("a container runtime is of no use without a real node")
+	case o.Nodes > 0 && o.DataDir == "":
+		return errors.New("a real node needs a data directory")
+	}
+	if _, err := simulator.Nodes(o.groups()); err != nil {
+		return err
+	}
+	return cluster.CheckDisabled(o.Disable)
+}
