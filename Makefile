@@ -11,7 +11,7 @@ LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 # After `sudo make`, the user's own builds must still be able to replace what is in bin.
 GIVE_BACK = @[ -z "$$SUDO_UID" ] || [ "$$(id -u)" != 0 ] || chown -hR "$$SUDO_UID:$$SUDO_GID" bin
 
-.PHONY: build up test test-v2 bench lint cross clean
+.PHONY: build up test test-containerd test-v2 bench lint cross clean
 
 ## build: bin/proa and bin/proa-kubectl
 build:
@@ -30,6 +30,10 @@ test:
 	@scripts/ensure-runtime bin/proa
 	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race) ./...
 	@scripts/left-out
+
+## test-containerd: the real-node tests on containerd, as root. They need it and the CNI plugins installed.
+test-containerd:
+	CI=true PROA_TEST_RUNTIME=containerd $(GO) test -count=1 ./test/real
 
 ## test-v2: the real-node tests on cgroup v2 and systemd, under qemu. See test/v2/run for PACKAGES and RUN.
 test-v2:

@@ -36,7 +36,10 @@ const appImage = "images.test/app:1"
 
 var patience = testhost.Patience(time.Minute)
 
-func TestMain(m *testing.M) { testhost.Main(m) }
+func TestMain(m *testing.M) {
+	leaveOutWhatContainerdCannotPass()
+	testhost.Main(m)
+}
 
 // program builds proa where the private host has a place that ends with it. Elsewhere it
 // goes where `make build` puts it.
@@ -69,10 +72,19 @@ type cluster struct {
 	t      *testing.T
 	dir    string
 	config *rest.Config
+	// containerd is nil with the built-in runtime.
+	containerd *testhost.Containerd
 }
 
 func newCluster(t *testing.T) *cluster {
-	c := &cluster{t: t, dir: filepath.Join(t.TempDir(), "data")}
+	if onContainerd {
+		return newClusterOn(t, testhost.StartContainerd(t))
+	}
+	return newClusterOn(t, nil)
+}
+
+func newClusterOn(t *testing.T, containerd *testhost.Containerd) *cluster {
+	c := &cluster{t: t, dir: filepath.Join(t.TempDir(), "data"), containerd: containerd}
 	t.Cleanup(func() {
 		if log, _ := os.ReadFile(filepath.Join(c.dir, "proa.log")); t.Failed() {
 			t.Logf("Proa's log:\n%s", log)
@@ -92,6 +104,10 @@ func realCluster(t *testing.T) *cluster {
 }
 
 func (c *cluster) command(args ...string) *exec.Cmd {
+	args, instead := c.forContainerd(args)
+	if instead != nil {
+		return instead
+	}
 	command := exec.Command(must(program()), args...)
 	command.Env = append(os.Environ(), "PROA_DATA_DIR="+c.dir, "KUBECONFIG=")
 	return command

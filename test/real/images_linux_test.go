@@ -182,7 +182,7 @@ func pullSecrets(c *cluster) {
 	// The image is on the node by now, and still not theirs.
 	for _, name := range []string{"opaque", "elsewhere"} {
 		c.startFrom(name, image, "IfNotPresent", "imagePullSecrets: [{name: "+name+"}]")
-		c.expectIn(name, c.awaitHeldUp(name, "ErrImagePull", "ImagePullBackOff"), "pull access denied")
+		c.expectIn(name, c.awaitHeldUp(name, "ErrImagePull", "ImagePullBackOff"), map[bool]string{false: "pull access denied", true: "401 Unauthorized"}[onContainerd])
 	}
 
 	c.apply(`{apiVersion: v1, kind: ServiceAccount, metadata: {name: puller}}`)

@@ -21,6 +21,7 @@ const (
 	greetingTimeout = 5 * time.Second
 	// callTimeout bounds a call, including its wait for a runtime that is restarting.
 	callTimeout     = 2 * time.Minute
+	lingerTime      = 5 * time.Second
 	maxMessageBytes = 32 << 20
 )
 
@@ -88,6 +89,12 @@ func Check(endpoint string) error {
 // intercept bounds the calls that should be brief, and strips gRPC's wrapping from errors.
 func intercept(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 	switch request.(type) {
+	case *api.RunPodSandboxRequest, *api.CreateContainerRequest, *api.StartContainerRequest:
+		// A runtime undoes these badly when they are cut short, so they get time to finish.
+		lingering, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
+		defer cancel()
+		defer context.AfterFunc(ctx, func() { time.AfterFunc(lingerTime, cancel) })()
+		ctx = lingering
 	case *api.PullImageRequest, *api.StopContainerRequest, *api.ExecSyncRequest:
 	default:
 		var cancel context.CancelFunc

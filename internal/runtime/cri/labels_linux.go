@@ -8,7 +8,7 @@ import (
 
 // All but the first are those that crictl and log agents read.
 const (
-	clusterLabel            = "proa/cluster"
+	clusterLabel = "proa/cluster"
 
 	podNameLabel       = "io.kubernetes.pod.name"
 	podNamespaceLabel  = "io.kubernetes.pod.namespace"

@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -71,4 +73,23 @@ func (p *process) networkNamespace() (*os.File, error) {
 		return nil, err
 	}
 	return namespace, nil
+}
+
+// killCommand kills a command that was brought into a container, with its children, given the
+// container's processes now and before. If it could be either of two, it kills neither.
+func killCommand(now, before []int, command []string) {
+	var found []int
+	for _, pid := range now {
+		line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)) // It may have ended.
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+		var state string
+		var parent int
+		_, err := fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent)
+		if err == nil && !slices.Contains(before, pid) && !slices.Contains(now, parent) && string(line) == strings.Join(command, "\x00")+"\x00" {
+			found = append(found, pid)
+		}
+	}
+	if len(found) == 1 && unix.Kill(-found[0], unix.SIGKILL) != nil { // It leads no group.
+		_ = unix.Kill(found[0], unix.SIGKILL)
+	}
 }

@@ -31,7 +31,8 @@ func (r *Runtime) running(id string) (*container, error) {
 }
 
 // Exec implements runtime.Runtime. CRI can kill only a command whose output it does not stream,
-// so that form is used where ctx has a deadline, as a probe's has. Others lose their streams.
+// so that form is used where ctx has a deadline, as a probe's has. Others are looked for by
+// their command line.
 func (r *Runtime) Exec(ctx context.Context, id string, command []string, streams runtime.Streams) (int, error) {
 	c, err := r.running(id)
 	if err != nil {
@@ -42,6 +43,8 @@ func (r *Runtime) Exec(ctx context.Context, id string, command []string, streams
 	if deadline, has := ctx.Deadline(); has && streams.Stdin == nil && !streams.Terminal {
 		return r.execWithin(ctx, time.Until(deadline), c, command, streams)
 	}
+	group := r.cgroups.container(c)
+	earlier := group.Processes()
 	streams = streamable(streams)
 	answer, err := r.pods.Exec(ctx, &api.ExecRequest{
 		ContainerId: c.id(), Cmd: command, Tty: streams.Terminal, Stdin: streams.Stdin != nil, Stdout: true, Stderr: streams.Stderr != nil,
@@ -52,6 +55,9 @@ func (r *Runtime) Exec(ctx context.Context, id string, command []string, streams
 	err = stream(ctx, answer.Url, streams)
 	if exit, ended := errors.AsType[exec.CodeExitError](err); ended {
 		return exit.Code, nil
+	}
+	if ctx.Err() != nil {
+		killCommand(group.Processes(), earlier, command)
 	}
 	return 0, err
 }
