@@ -5,6 +5,9 @@ import (
 	"encoding/json"
 	"net/netip"
 
+	"github.com/proa-project/proa/internal/controller/noderanges"
+	"github.com/proa-project/proa/internal/simulator"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -39,7 +42,8 @@ func (c *Cluster) AdmitNodes(ctx context.Context, overlay string, joinable bool,
 	if c.API.Reader().Get(corev1.Resource("configmaps"), object.KeyOf(terms)) != nil {
 		write = client.Update(terms)
 	}
-	c.allocateNodeRanges(taken)
+	c.Run("node-ipam-controller", auth.Controller("node-controller"), "kube-controller-manager",
+		noderanges.Component(noderanges.Config{Pods: c.Plan.Pods, Taken: taken, Exempt: simulator.Simulated}))
 	return c.Client(auth.Server, "kube-apiserver").Write(ctx, write)[0].Err
 }
 

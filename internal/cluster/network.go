@@ -15,6 +15,3 @@ func (c *Cluster) runNetworkParts() {}
 func (c *Cluster) PublishAPI(endpoint netip.AddrPort) {
 	c.Run("kubernetes-service", auth.Server, "kube-apiserver", builtin.Component(builtin.API(c.Plan.API(), endpoint)))
 }
-
-// allocateNodeRanges gives each Node without any its ranges for Pods, but none that is taken.
-func (c *Cluster) allocateNodeRanges(taken func(netip.Prefix) bool) {}
