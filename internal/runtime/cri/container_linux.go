@@ -140,7 +140,9 @@ func (r *Runtime) run(ctx context.Context, c *container, spec runtime.ContainerS
 		return err
 	}
 	_, refused := r.pods.StartContainer(ctx, &api.StartContainerRequest{ContainerId: c.id()})
-	if refused != nil && r.hasDied(ctx, s.ID) {
+	if refused == nil {
+		ctx = r.life // It runs, and must be recorded even if the caller has gone.
+	} else if r.hasDied(ctx, s.ID) {
 		return refused
 	}
 	// After a refusal the runtime has it as exited, with the reason, unless it never tried.
