@@ -101,6 +101,7 @@ func StartContainerd(t testing.TB) *Containerd {
 	c.check(tarball.WriteToFile(archive, reference(t, PauseImage), pause))
 	c.Run("images", "import", archive)
 	c.warmUp()
+	c.check(os.MkdirAll(state+"/state/io.containerd.grpc.v1.cri/containers", 0o755)) // The first container leaves this.
 	return c
 }
 

@@ -16,6 +16,7 @@ var onContainerd = os.Getenv("PROA_TEST_RUNTIME") == "containerd"
 var notOnContainerd = map[string]string{
 	"TestUpNamesAMissingRuntimeAndLoadRefusesACorruptArchive": "it is about crun and Proa's image store",
 	"TestPodsComeBackAfterTheSupervisorIsKilled":              "there is no supervisor",
+	"TestDownPurgeLeavesNothing":                              "it surveys the host before containerd starts; TestPodsRunOnACRIRuntime does so after",
 	"TestImages/commands":                                     "CRI can neither load an image nor take away one of its tags",
 	"TestIsolationStreamsAndLogs/capabilities":                "containerd 1.6 leaves /sys read-only in this Pod's privileged container",
 }
