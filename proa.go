@@ -14,12 +14,6 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/proa-project/proa/internal/network/netflags"
-
-	"github.com/proa-project/proa/internal/node/kubeletconfig"
-
-	"github.com/proa-project/proa/internal/settings"
-
 	"k8s.io/client-go/rest"
 
 	"github.com/proa-project/proa/internal/auth"
@@ -27,6 +21,10 @@ import (
 	"github.com/proa-project/proa/internal/datadir"
 	"github.com/proa-project/proa/internal/hostnode"
 	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/network/netflags"
+	"github.com/proa-project/proa/internal/node/kubeletconfig"
+	"github.com/proa-project/proa/internal/nodeapi"
+	"github.com/proa-project/proa/internal/settings"
 	"github.com/proa-project/proa/internal/store"
 	"github.com/proa-project/proa/internal/store/disk"
 )
@@ -95,6 +93,10 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 		return err
 	}
 	c.address = listener.Addr().(*net.TCPAddr).AddrPort()
+	config.Exposure = cluster.Exposure{Reserved: []int32{int32(c.address.Port()), nodeapi.Port}, RealNodes: host.Nodes > 0}
+	if host.Nodes > 1 {
+		config.Exposure.Host = host.Address
+	}
 	if c.parts, err = c.startControlPlane(ctx, options, config); err != nil {
 		return errors.Join(err, listener.Close())
 	}

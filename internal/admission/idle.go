@@ -9,7 +9,6 @@ import (
 // idleKinds are validated and stored, and then nothing acts on them. docs/compatibility.md
 // lists each. A name without a resource stands for its whole group.
 var idleKinds = map[object.Resource]string{
-	{Resource: "endpoints"}:                                   "routes nothing by it; write an EndpointSlice",
 	{Resource: "persistentvolumeclaims"}:                      "binds no volume to it",
 	{Resource: "persistentvolumes"}:                           "binds no claim to it",
 	{Group: "autoscaling"}:                                    "scales nothing by it",

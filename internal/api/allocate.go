@@ -1,11 +1,9 @@
 package api
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,7 +17,7 @@ import (
 
 const firstNodePort, lastNodePort = 30000, 32767
 
-// allocate fills in the address and node ports that a Service leaves open, and checks those
+// allocate fills in the addresses and node ports that a Service leaves open, and checks those
 // that it asks for. It reserves nothing: claim does, once the Service has proved valid.
 func (w *attempt) allocate(obj, old object.Object) (field.ErrorList, error) {
 	service, is := obj.(*corev1.Service)
@@ -30,49 +28,18 @@ func (w *attempt) allocate(obj, old object.Object) (field.ErrorList, error) {
 	if problems := kinds.ValidateAddressing(service, previous); len(problems) > 0 {
 		return problems, nil
 	}
+	if problems := kinds.FitFamilies(service, previous, w.api.serviceRanges.families()); len(problems) > 0 {
+		return problems, nil
+	}
 	had := claimsOf(old)
 	open := func(c claim) bool { return slices.Contains(had, c) || w.api.available(c, object.KeyOf(service)) }
-	if previous == nil || previous.Spec.ClusterIP == "" {
-		if problems, err := w.api.allocateAddress(service, open); len(problems) > 0 || err != nil {
-			return problems, err
-		}
+	if problems, err := w.api.allocateAddresses(service, previous, open); len(problems) > 0 || err != nil {
+		return problems, err
 	}
 	if problems, err := checkAskedPorts(service, previous, open); len(problems) > 0 || err != nil {
 		return problems, err
 	}
 	return nil, w.api.allocatePorts(service, previous == nil, open)
-}
-
-func (a *API) allocateAddress(service *corev1.Service, open func(claim) bool) (field.ErrorList, error) {
-	size := 1<<(32-a.serviceRange.Bits()) - 2
-	first := binary.BigEndian.Uint32(a.serviceRange.Addr().AsSlice()) + 1
-	address := func(offset int) netip.Addr {
-		return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, first+uint32(offset))))
-	}
-	if service.Spec.ClusterIP == "" {
-		offset, found := a.pick(size, min(max(16, size/16), 256), func(n int) bool { return open(addressClaim(address(n))) })
-		if !found {
-			return nil, errors.New("failed to allocate a serviceIP: range is full")
-		}
-		service.Spec.ClusterIP = address(offset).String()
-		service.Spec.ClusterIPs = []string{service.Spec.ClusterIP}
-		return nil, nil
-	}
-
-	asked, err := netip.ParseAddr(service.Spec.ClusterIP)
-	var refusal string
-	switch {
-	case err != nil || !asked.Is4(): // "None"
-		return nil, nil //nolint:nilerr // there is nothing to allocate
-	case asked.Less(address(0)) || address(size-1).Less(asked):
-		refusal = "the provided network does not match the current range"
-	case !open(addressClaim(asked)):
-		refusal = "provided IP is already allocated"
-	default:
-		return nil, nil
-	}
-	return field.ErrorList{field.Invalid(field.NewPath("spec", "clusterIPs"), service.Spec.ClusterIPs,
-		fmt.Sprintf("failed to allocate IP %s: %s", asked, refusal))}, nil
 }
 
 // nodePort is one of a Service's fields that holds a node port.

@@ -28,8 +28,9 @@ type Config struct {
 	Backend store.Backend
 	Now     func() time.Time
 	// Random must be safe for concurrent use.
-	Random       rand.Source
-	ServiceRange netip.Prefix
+	Random rand.Source
+	// ServiceRanges has one range of each family, the primary first.
+	ServiceRanges []netip.Prefix
 	// Simulated holds the addresses of simulated nodes and their Pods.
 	Simulated []netip.Prefix
 	Settings  settings.Settings
@@ -44,13 +45,13 @@ type API struct {
 	Authenticator *authn.Authenticator
 	Authorizer    authz.Chain
 
-	store        *store.Store
-	reader       object.Reader
-	now          func() time.Time
-	random       *rand.Rand
-	serviceRange netip.Prefix
-	catalogs     catalogs
-	admission    []admission.Plugin
+	store         *store.Store
+	reader        object.Reader
+	now           func() time.Time
+	random        *rand.Rand
+	serviceRanges serviceRanges
+	catalogs      catalogs
+	admission     []admission.Plugin
 	// bookmarked maps each *Watcher that allows bookmarks to the function that wakes it.
 	bookmarked sync.Map
 }
@@ -58,7 +59,7 @@ type API struct {
 // Open loads the backend's objects, and makes those that every cluster has. It closes the
 // backend if it fails.
 func Open(ctx context.Context, config Config) (*API, error) {
-	a := &API{now: config.Now, random: rand.New(config.Random), serviceRange: config.ServiceRange}
+	a := &API{now: config.Now, random: rand.New(config.Random), serviceRanges: config.ServiceRanges}
 	var err error
 	if a.store, err = store.Open(config.Backend, store.Config{Collections: builtinCollections(), Custom: customCodec, Now: config.Now}); err == nil {
 		err = a.start(ctx, config)

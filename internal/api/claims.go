@@ -49,8 +49,10 @@ func claimsOf(obj object.Object) []claim {
 		return nil
 	}
 	var claims []claim
-	if address, err := netip.ParseAddr(service.Spec.ClusterIP); err == nil {
-		claims = append(claims, addressClaim(address))
+	for _, text := range service.Spec.ClusterIPs {
+		if address, err := netip.ParseAddr(text); err == nil {
+			claims = append(claims, addressClaim(address))
+		}
 	}
 	for _, port := range nodePortsOf(service) {
 		if c := portClaim(*port.number); *port.number != 0 && !slices.Contains(claims, c) {
@@ -66,7 +68,7 @@ func (c claim) object(holder object.Key) object.Object {
 	}
 	return &networkingv1.IPAddress{
 		ObjectMeta: metav1.ObjectMeta{Name: c.name, Labels: map[string]string{
-			networkingv1.LabelIPAddressFamily: string(corev1.IPv4Protocol),
+			networkingv1.LabelIPAddressFamily: string(familyOf(netip.MustParseAddr(c.name))),
 			networkingv1.LabelManagedBy:       allocatorName,
 		}},
 		Spec: networkingv1.IPAddressSpec{

@@ -96,7 +96,8 @@ type Config struct {
 	// Certificate, if set, is served in place of one from Authority.
 	Certificate *tls.Certificate
 	// Plan is addressing.Default() if it has no Services, and otherwise gets what it lacks from that.
-	Plan addressing.Plan
+	Plan     addressing.Plan
+	Exposure Exposure
 	// Hosts are more names and addresses for the serving certificate.
 	Hosts    []string
 	Settings settings.Settings
@@ -156,7 +157,7 @@ func (c *Cluster) open(ctx context.Context) (err error) {
 		return err
 	}
 	c.API, err = api.Open(ctx, api.Config{
-		Backend: c.encrypted, Now: c.Loop.Now, Random: c.Loop, ServiceRange: c.Plan.Services[0],
+		Backend: c.encrypted, Now: c.Loop.Now, Random: c.Loop, ServiceRanges: c.Plan.Services,
 		Simulated: []netip.Prefix{simulator.NodeRange, simulator.PodRange}, Settings: c.Settings,
 		Authentication: authn.Config{Authority: c.Authority, FrontProxy: c.FrontProxy, TokenKey: c.TokenKey, Log: c.Log},
 	})
@@ -182,7 +183,7 @@ func (c *Cluster) start() (err error) {
 
 	// Field managers keep upstream's names, which users' tools look for.
 	own := append(controller.OfTheServer(selfdescription.Facts{
-		ClientCA: c.API.Authenticator.ClientCAs(), FrontProxyCA: c.FrontProxy.Certificate, ServiceRange: c.Plan.Services[0],
+		ClientCA: c.API.Authenticator.ClientCAs(), FrontProxyCA: c.FrontProxy.Certificate, ServiceRanges: c.Plan.Services,
 		Controllers: c.Enabled(Controllers), Scheduler: c.Enabled(Scheduler),
 	}, cmp.Or(c.EventTTL, DefaultEventTTL)), controller.Controller{Name: "apiservice-availability", Component: aggregator.Availability})
 	for _, each := range own {

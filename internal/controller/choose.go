@@ -12,6 +12,7 @@ var oldNames = map[string]string{
 	"csrapproving":                         "certificatesigningrequest-approving-controller",
 	"csrcleaner":                           "certificatesigningrequest-cleaner-controller",
 	"csrsigning":                           "certificatesigningrequest-signing-controller",
+	"endpoint":                             "endpoints-controller",
 	"legacy-service-account-token-cleaner": "legacy-serviceaccount-token-cleaner-controller",
 	"podgc":                                "pod-garbage-collector-controller",
 	"pv-protection":                        "persistentvolume-protection-controller",

@@ -60,6 +60,8 @@ func All(config Config) []Controller {
 		{"taint-eviction-controller", "node-controller", tainteviction.Run},
 		{"pod-garbage-collector-controller", "pod-garbage-collector", podgc.Run},
 		{"endpointslice-controller", "endpointslice-controller", endpointslice.Run},
+		{"endpoints-controller", "endpoint-controller", endpointslice.RunLegacy},
+		{"endpointslice-mirroring-controller", "endpointslicemirroring-controller", endpointslice.RunMirroring},
 		{"namespace-controller", "namespace-controller", namespace.Run},
 		{"garbage-collector-controller", "generic-garbage-collector", garbagecollector.Run},
 		{"validatingadmissionpolicy-status-controller", "validatingadmissionpolicy-status-controller", policystatus.Run},

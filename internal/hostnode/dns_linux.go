@@ -15,13 +15,9 @@ func (h *Host) startDNS() error {
 	if !c.Enabled(cluster.DNS) {
 		return nil
 	}
-	upstreams, err := dns.Upstreams(h.options.Settings.ResolvConf)
-	if err != nil {
-		c.Log.Warn("Pods can resolve only the cluster's own names", "error", err)
-	}
 	server, err := dns.Listen(dns.Config{
 		Listen: netip.AddrPortFrom(h.gateway, dns.Port), ClusterIP: c.Plan.DNS(), Domain: c.Plan.Domain,
-		Private: slices.Concat(c.Plan.Pods, c.Plan.Services), Upstreams: upstreams, Keep: h.keepSocket, Log: c.Log,
+		Private: slices.Concat(c.Plan.Pods, c.Plan.Services), ResolvConf: h.options.Settings.ResolvConf, Keep: h.keepSocket, Log: c.Log,
 	})
 	if err != nil {
 		return err

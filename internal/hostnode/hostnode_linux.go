@@ -61,7 +61,7 @@ func (c closers) Close() (err error) {
 // more can fail. The node gets one of some shares of the machine.
 func (n *Node) start(dir *datadir.Dir, place placement, shares int) error {
 	c := n.cluster
-	config := node.Config{Name: dir.NodeName, Info: systemInfo(), DNS: hostDNS(n.settings.ResolvConf), Settings: n.settings}
+	config := node.Config{Name: dir.NodeName, Info: systemInfo(), DNS: hostDNS(n.settings.ResolvConf, n.cluster.Log), Settings: n.settings}
 	err := measure(&config, dir.Root, shares)
 	if err != nil {
 		return err

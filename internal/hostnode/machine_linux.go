@@ -93,24 +93,3 @@ func systemInfo() corev1.NodeSystemInfo {
 	}
 	return info
 }
-
-func hostDNS(resolvConf string) node.DNS {
-	dns := node.DNS{HostHosts: []byte(textOf("/etc/hosts"))}
-	for line := range strings.Lines(textOf(resolvConf)) {
-		switch words := strings.Fields(line); {
-		case len(words) < 2:
-		case words[0] == "nameserver":
-			dns.Host.Nameservers = append(dns.Host.Nameservers, words[1])
-		case words[0] == "options":
-			dns.Host.Options = append(dns.Host.Options, words[1:]...)
-		case words[0] == "search":
-			dns.Host.Searches = nil
-			for _, domain := range words[1:] {
-				if domain = strings.TrimSuffix(domain, "."); domain != "" {
-					dns.Host.Searches = append(dns.Host.Searches, domain)
-				}
-			}
-		}
-	}
-	return dns
-}

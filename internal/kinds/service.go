@@ -147,7 +147,7 @@ func alignClusterIPs(s, old *corev1.ServiceSpec) {
 }
 
 // needsNoAddresses reports whether a Service only names addresses that others supply, which
-// may be of either family though the cluster has IPv4 alone.
+// may be of either family, whichever the cluster has.
 func needsNoAddresses(s *corev1.ServiceSpec) bool { return isHeadless(s) && len(s.Selector) == 0 }
 
 func defaultIPFamilies(s, old *corev1.ServiceSpec) {
@@ -163,8 +163,14 @@ func defaultIPFamilies(s, old *corev1.ServiceSpec) {
 	if single && len(s.IPFamilies) > 1 && slices.Equal(s.IPFamilies, old.IPFamilies) {
 		s.IPFamilies = s.IPFamilies[:1]
 	}
+	if single && len(s.ClusterIPs) > 1 && slices.Equal(s.ClusterIPs, old.ClusterIPs) {
+		s.ClusterIPs = s.ClusterIPs[:1]
+	}
 	if len(s.IPFamilies) == 0 {
 		s.IPFamilies = []corev1.IPFamily{familyOf(s.ClusterIP)}
+	}
+	if !single && len(s.IPFamilies) == 1 && len(s.ClusterIPs) == 2 && familyOf(s.ClusterIPs[1]) != s.IPFamilies[0] {
+		s.IPFamilies = []corev1.IPFamily{s.IPFamilies[0], familyOf(s.ClusterIPs[1])}
 	}
 	if needsNoAddresses(s) && !single && len(s.IPFamilies) == 1 {
 		s.IPFamilies = append(s.IPFamilies, otherFamily(s.IPFamilies[0]))

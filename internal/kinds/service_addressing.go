@@ -7,12 +7,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"github.com/proa-project/proa/internal/kinds/check"
 )
 
-// ValidateAddressing checks that a Service's addresses and families agree, and suit an IPv4
-// cluster. As in Kubernetes, a Service that fails here hears of nothing else. old may be nil.
+// ValidateAddressing checks that a Service's addresses and families agree. As in Kubernetes, a
+// Service that fails here hears of nothing else. old may be nil.
 func ValidateAddressing(service, old *corev1.Service) field.ErrorList {
 	s := &service.Spec
 	if !hasClusterIP(s) {
@@ -25,7 +26,7 @@ func ValidateAddressing(service, old *corev1.Service) field.ErrorList {
 	if faults := validateAddressForm(s, had); len(faults) > 0 || s.IPFamilyPolicy == nil {
 		return faults
 	}
-	return validateStack(s)
+	return validateStack(s, old)
 }
 
 func validateAddressForm(s *corev1.ServiceSpec, had []string) field.ErrorList {
@@ -72,25 +73,49 @@ func validateAddressForm(s *corev1.ServiceSpec, had []string) field.ErrorList {
 	return errs.List
 }
 
-func validateStack(s *corev1.ServiceSpec) field.ErrorList {
+func validateStack(s *corev1.ServiceSpec, previous *corev1.Service) field.ErrorList {
 	var errs check.Errors
-	ips, families, policy := specPath.Child("clusterIPs"), specPath.Child("ipFamilies"), specPath.Child("ipFamilyPolicy")
-	if *s.IPFamilyPolicy == corev1.IPFamilyPolicySingleStack && len(s.ClusterIPs) > 1 {
-		errs.Invalid(policy, *s.IPFamilyPolicy, "must be 'RequireDualStack' or 'PreferDualStack' when multiple cluster IPs are specified")
+	policy := specPath.Child("ipFamilyPolicy")
+	if *s.IPFamilyPolicy == corev1.IPFamilyPolicySingleStack {
+		if len(s.ClusterIPs) > 1 {
+			errs.Invalid(policy, *s.IPFamilyPolicy, "must be 'RequireDualStack' or 'PreferDualStack' when multiple cluster IPs are specified")
+		}
+		if len(s.IPFamilies) > 1 {
+			errs.Invalid(policy, *s.IPFamilyPolicy, "must be 'RequireDualStack' or 'PreferDualStack' when multiple IP families are specified")
+		}
+	} else if previous != nil {
+		if len(s.ClusterIPs) == 1 && len(previous.Spec.ClusterIPs) > 1 {
+			errs.Invalid(policy, *s.IPFamilyPolicy, "must be 'SingleStack' to release the secondary cluster IP")
+		}
+		if len(s.IPFamilies) == 1 && len(previous.Spec.IPFamilies) > 1 {
+			errs.Invalid(policy, *s.IPFamilyPolicy, "must be 'SingleStack' to release the secondary IP family")
+		}
 	}
-	if *s.IPFamilyPolicy == corev1.IPFamilyPolicySingleStack && len(s.IPFamilies) > 1 {
-		errs.Invalid(policy, *s.IPFamilyPolicy, "must be 'RequireDualStack' or 'PreferDualStack' when multiple IP families are specified")
+	return errs.List
+}
+
+// FitFamilies refuses the families that a cluster lacks, and gives a Service that wants two its
+// second. The Service has passed ValidateAddressing. old may be nil.
+func FitFamilies(service, old *corev1.Service, configured []corev1.IPFamily) field.ErrorList {
+	s := &service.Spec
+	if !hasClusterIP(s) || needsNoAddresses(s) {
+		return nil
 	}
-	if needsNoAddresses(s) {
-		return errs.List
+	var errs check.Errors
+	if *s.IPFamilyPolicy == corev1.IPFamilyPolicyRequireDualStack && len(configured) < 2 {
+		errs.Invalid(specPath.Child("ipFamilyPolicy"), *s.IPFamilyPolicy, "this cluster is not configured for dual-stack services")
 	}
-	if *s.IPFamilyPolicy == corev1.IPFamilyPolicyRequireDualStack {
-		errs.Invalid(policy, *s.IPFamilyPolicy, "this cluster is not configured for dual-stack services")
+	if i := slices.IndexFunc(s.IPFamilies, func(f corev1.IPFamily) bool { return !slices.Contains(configured, f) }); i >= 0 {
+		if i < len(s.ClusterIPs) && !isHeadless(s) {
+			errs.Invalid(specPath.Child("clusterIPs").Index(i), s.ClusterIPs, string(s.IPFamilies[i])+" is not configured on this cluster")
+		} else {
+			errs.Invalid(specPath.Child("ipFamilies").Index(i), s.IPFamilies[i], "not configured on this cluster")
+		}
 	}
-	if i := slices.IndexFunc(s.ClusterIPs, isIPv6); i >= 0 {
-		errs.Invalid(ips.Index(i), s.ClusterIPs, "IPv6 is not configured on this cluster")
-	} else if i := slices.Index(s.IPFamilies, corev1.IPv6Protocol); i >= 0 {
-		errs.Invalid(families.Index(i), corev1.IPv6Protocol, "not configured on this cluster")
+	// One that preferred two when the cluster had one is not changed by an unrelated write.
+	settled := old != nil && *s.IPFamilyPolicy == corev1.IPFamilyPolicyPreferDualStack && ptr.Equal(s.IPFamilyPolicy, old.Spec.IPFamilyPolicy)
+	if len(configured) == 2 && len(s.IPFamilies) == 1 && *s.IPFamilyPolicy != corev1.IPFamilyPolicySingleStack && !settled {
+		s.IPFamilies = []corev1.IPFamily{s.IPFamilies[0], otherFamily(s.IPFamilies[0])}
 	}
 	return errs.List
 }

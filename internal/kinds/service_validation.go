@@ -163,6 +163,9 @@ func checkServiceChange(errs *check.Errors, service, previous *corev1.Service) {
 	if old.ClusterIP != "" && s.ClusterIP != "" && s.ClusterIP != old.ClusterIP && hasClusterIP(s) {
 		errs.Invalid(specPath.Child("clusterIPs").Index(0), s.ClusterIPs, fixed)
 	}
+	if len(old.ClusterIPs) == 2 && len(s.ClusterIPs) == 2 && s.ClusterIPs[1] != old.ClusterIPs[1] {
+		errs.Invalid(specPath.Child("clusterIPs").Index(1), s.ClusterIPs, fixed)
+	}
 	if isBalanced(s) && isBalanced(old) && !ptr.Equal(s.LoadBalancerClass, old.LoadBalancerClass) {
 		errs.Invalid(specPath.Child("loadBalancerClass"), s.LoadBalancerClass, fixed)
 	}

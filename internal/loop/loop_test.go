@@ -31,7 +31,7 @@ var (
 )
 
 func connect(t *testing.T, l *loop.Loop) client.Client {
-	a, err := api.Open(t.Context(), api.Config{Backend: store.Memory(), Now: l.Now, Random: l, ServiceRange: netip.MustParsePrefix("10.96.0.0/16")})
+	a, err := api.Open(t.Context(), api.Config{Backend: store.Memory(), Now: l.Now, Random: l, ServiceRanges: []netip.Prefix{netip.MustParsePrefix("10.96.0.0/16")}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -210,11 +210,12 @@ func TestPodsResolveNamesAcrossARestart(t *testing.T) {
 	})}
 	go func() { _ = resolver.ActivateAndServe() }()
 
-	held := map[string]*os.File{}
+	held, resolvConf := map[string]*os.File{}, t.TempDir()+"/resolv.conf"
+	check(t, os.WriteFile(resolvConf, []byte("nameserver 127.0.0.53\n"), 0o600))
 	start := func() *dns.Server {
 		server, err := dns.Listen(dns.Config{
 			Listen: netip.AddrPortFrom(host.Gateway(), dns.Port), ClusterIP: cluster.DNSAddress, Domain: cluster.Domain,
-			Upstreams: []netip.AddrPort{netip.MustParseAddrPort("127.0.0.53:53")}, Log: slog.Default(),
+			ResolvConf: resolvConf, Log: slog.Default(),
 			Keep: func(name string, open func() (*os.File, error)) (*os.File, error) {
 				if held[name] == nil {
 					file, err := open()

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 
 	"github.com/proa-project/proa/internal/controller/podstate"
 )
@@ -29,20 +30,39 @@ type groups []*group
 func (gs *groups) add(service *corev1.Service, pod *corev1.Pod, node *corev1.Node) {
 	ports := portsOf(service, pod)
 	for _, family := range familiesOf(service) {
-		at := slices.IndexFunc(pod.Status.PodIPs, func(ip corev1.PodIP) bool {
-			address, err := netip.ParseAddr(ip.IP)
-			return err == nil && address.Is4() == (family == discoveryv1.AddressTypeIPv4)
-		})
-		if at < 0 {
-			continue
+		if address := addressOf(pod, family); address != "" {
+			gs.put(family, ports, endpointOf(service, pod, node, address))
 		}
-		i := slices.IndexFunc(*gs, func(g *group) bool { return g.suits(family, ports) })
-		if i < 0 {
-			i, *gs = len(*gs), append(*gs, &group{family: family, ports: ports})
-		}
-		g := (*gs)[i]
-		g.endpoints = append(g.endpoints, endpointOf(service, pod, node, pod.Status.PodIPs[at].IP))
 	}
+}
+
+func (gs *groups) put(family discoveryv1.AddressType, ports []discoveryv1.EndpointPort, e discoveryv1.Endpoint) {
+	i := slices.IndexFunc(*gs, func(g *group) bool { return g.suits(family, ports) })
+	if i < 0 {
+		i, *gs = len(*gs), append(*gs, &group{family: family, ports: ports})
+	}
+	g := (*gs)[i]
+	g.endpoints = append(g.endpoints, e)
+}
+
+// familyOf returns "" for what is no address.
+func familyOf(text string) discoveryv1.AddressType {
+	switch address, err := netip.ParseAddr(text); {
+	case err != nil:
+		return ""
+	case address.Is4():
+		return discoveryv1.AddressTypeIPv4
+	}
+	return discoveryv1.AddressTypeIPv6
+}
+
+func addressOf(pod *corev1.Pod, family discoveryv1.AddressType) string {
+	for _, ip := range pod.Status.PodIPs {
+		if familyOf(ip.IP) == family {
+			return ip.IP
+		}
+	}
+	return ""
 }
 
 func familiesOf(service *corev1.Service) []discoveryv1.AddressType {
@@ -71,7 +91,23 @@ func endpointOf(service *corev1.Service, pod *corev1.Pod, node *corev1.Node, add
 	if pod.Spec.Hostname != "" && pod.Spec.Subdomain == service.Name {
 		e.Hostname = new(pod.Spec.Hostname)
 	}
+	e.Hints = hintsFor(ptr.Deref(service.Spec.TrafficDistribution, ""), e)
 	return e
+}
+
+// hintsFor tells proxies whose traffic an endpoint should get first.
+func hintsFor(distribution string, e discoveryv1.Endpoint) *discoveryv1.EndpointHints {
+	var hints discoveryv1.EndpointHints
+	if distribution != "" && e.Zone != nil {
+		hints.ForZones = []discoveryv1.ForZone{{Name: *e.Zone}}
+	}
+	if distribution == corev1.ServiceTrafficDistributionPreferSameNode && e.NodeName != nil {
+		hints.ForNodes = []discoveryv1.ForNode{{Name: *e.NodeName}}
+	}
+	if hints.ForZones == nil && hints.ForNodes == nil {
+		return nil
+	}
+	return &hints
 }
 
 // portsOf leaves out a port whose named target the Pod lacks.

@@ -1,47 +1,47 @@
-// Package endpointslice publishes the Pods that each Service selects.
+// Package endpointslice publishes what stands behind each Service: the Pods that it selects, as
+// EndpointSlices and as Endpoints, and the Endpoints that users write, as EndpointSlices.
 package endpointslice
 
 import (
 	"maps"
-	"reflect"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/proa-project/proa/internal/client"
-	"github.com/proa-project/proa/internal/controller/podstate"
-	"github.com/proa-project/proa/internal/controller/selection"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/object"
 )
 
 const manager = "endpointslice-controller.k8s.io"
 
-var (
-	servicesByAnchor = &object.Index{Values: func(obj object.Object) []string {
-		if service := obj.(*corev1.Service); selects(service) {
-			return []string{selection.Anchor(service.Spec.Selector)}
-		}
-		return nil
-	}}
-	slicesByService = &object.Index{Values: func(obj object.Object) []string {
-		if set := obj.GetLabels(); set[discoveryv1.LabelManagedBy] == manager && set[discoveryv1.LabelServiceName] != "" {
+var slicesByService = managedBy(manager)
+
+// managedBy indexes a manager's slices by their Service.
+func managedBy(name string) *object.Index {
+	return &object.Index{Values: func(obj object.Object) []string {
+		if set := obj.GetLabels(); set[discoveryv1.LabelManagedBy] == name && set[discoveryv1.LabelServiceName] != "" {
 			return []string{set[discoveryv1.LabelServiceName]}
 		}
 		return nil
 	}}
-)
-
-func selects(service *corev1.Service) bool {
-	return len(service.Spec.Selector) > 0 && service.Spec.Type != corev1.ServiceTypeExternalName
 }
 
-func matches(service *corev1.Service, pod *corev1.Pod) bool {
-	return labels.ValidatedSetSelector(service.Spec.Selector).Matches(labels.Set(pod.Labels))
+// watchSlices wakes the Services of the slices in an index.
+func watchSlices(env *loop.Env, queue *loop.Queue[object.Key], index *object.Index) {
+	loop.Watch(env, client.Scope{}, func(old, slice *discoveryv1.EndpointSlice) {
+		for _, version := range [...]*discoveryv1.EndpointSlice{old, slice} {
+			if version == nil {
+				continue
+			}
+			for _, service := range index.Values(version) {
+				queue.Add(object.Key{Namespace: version.Namespace, Name: service})
+			}
+		}
+	})
 }
 
 type controller struct {
@@ -55,47 +55,15 @@ func Run(env *loop.Env) {
 	c := &controller{env: env}
 	c.queue = loop.NewQueue(env, c.decide)
 	loop.Watch(env, client.Scope{}, func(old, service *corev1.Service) { c.queue.Add(object.KeyOf(loop.Latest(old, service))) })
-	loop.Watch(env, client.Scope{}, func(old, slice *discoveryv1.EndpointSlice) {
-		for _, version := range [...]*discoveryv1.EndpointSlice{old, slice} {
-			if version == nil {
-				continue
-			}
-			for _, service := range slicesByService.Values(version) {
-				c.queue.Add(object.Key{Namespace: version.Namespace, Name: service})
-			}
-		}
-	})
-	loop.Watch(env, client.Scope{}, func(old, pod *corev1.Pod) {
-		if old == nil || pod == nil || !publishedTheSame(old, pod) {
-			c.wakeServices(old)
-			c.wakeServices(pod)
-		}
-	})
+	watchSlices(env, c.queue, slicesByService)
+	watchPods(env, c.queue)
 	loop.Watch(env, client.Scope{}, func(old, node *corev1.Node) {
 		if old == nil || node == nil || old.Labels[corev1.LabelTopologyZone] != node.Labels[corev1.LabelTopologyZone] {
 			for _, pod := range client.List[*corev1.Pod](env, object.Query{Index: object.ByNode, Value: loop.Latest(old, node).Name}) {
-				c.wakeServices(pod)
+				wakeServices(env, c.queue, pod)
 			}
 		}
 	})
-}
-
-func publishedTheSame(a, b *corev1.Pod) bool {
-	return podstate.Ready(a) == podstate.Ready(b) && podstate.Active(a) == podstate.Active(b) && podstate.Finished(a) == podstate.Finished(b) &&
-		a.Spec.NodeName == b.Spec.NodeName && reflect.DeepEqual(a.Status.PodIPs, b.Status.PodIPs) && maps.Equal(a.Labels, b.Labels)
-}
-
-func (c *controller) wakeServices(pod *corev1.Pod) {
-	if pod == nil || len(pod.Status.PodIPs) == 0 {
-		return
-	}
-	for _, anchor := range selection.Anchors(pod.Labels) {
-		for _, service := range client.List[*corev1.Service](c.env, object.Query{Namespace: pod.Namespace, Index: servicesByAnchor, Value: anchor}) {
-			if matches(service, pod) {
-				c.queue.Add(object.KeyOf(service))
-			}
-		}
-	}
 }
 
 // decide leaves the slices of a deleted Service to the garbage collector, and those of one
@@ -106,11 +74,7 @@ func (c *controller) decide(key object.Key) loop.Plan {
 		return loop.Plan{}
 	}
 	var groups groups
-	selected := object.Query{Namespace: key.Namespace, Index: object.ByLabel, Value: selection.Anchor(service.Spec.Selector)}
-	for _, pod := range client.List[*corev1.Pod](c.env, selected) {
-		if !matches(service, pod) || podstate.Finished(pod) || len(pod.Status.PodIPs) == 0 {
-			continue
-		}
+	for _, pod := range selectedPods(c.env, service) {
 		node := client.Get[*corev1.Node](c.env, object.Key{Name: pod.Spec.NodeName})
 		if node != nil || service.Spec.PublishNotReadyAddresses {
 			groups.add(service, pod, node)

@@ -120,9 +120,13 @@ func newSlice(service *corev1.Service, g *group) *discoveryv1.EndpointSlice {
 }
 
 func labelsFor(service *corev1.Service) map[string]string {
+	return inheritedLabels(service, map[string]string{discoveryv1.LabelServiceName: service.Name, discoveryv1.LabelManagedBy: manager})
+}
+
+func inheritedLabels(service *corev1.Service, own map[string]string) map[string]string {
 	labels := map[string]string{}
 	maps.Copy(labels, service.Labels)
-	labels[discoveryv1.LabelServiceName], labels[discoveryv1.LabelManagedBy] = service.Name, manager
+	maps.Copy(labels, own)
 	delete(labels, corev1.IsHeadlessService)
 	if service.Spec.ClusterIP == corev1.ClusterIPNone {
 		labels[corev1.IsHeadlessService] = ""

@@ -24,7 +24,7 @@ import (
 type Facts struct {
 	// ClientCA and FrontProxyCA are in PEM.
 	ClientCA, FrontProxyCA []byte
-	ServiceRange           netip.Prefix
+	ServiceRanges          []netip.Prefix
 	// Controllers and Scheduler say whether those run.
 	Controllers, Scheduler bool
 }
@@ -33,7 +33,7 @@ type Facts struct {
 func Component(facts Facts) loop.Component {
 	return func(env *loop.Env) {
 		keepAuthentication(env, facts)
-		keepServiceRange(env, facts.ServiceRange)
+		keepServiceRanges(env, facts.ServiceRanges)
 		keepStatus(env, "controller-manager", facts.Controllers)
 		keepStatus(env, "etcd-0", true)
 		keepStatus(env, "scheduler", facts.Scheduler)
@@ -86,11 +86,17 @@ func keepAuthentication(env *loop.Env, facts Facts) {
 	})
 }
 
-func keepServiceRange(env *loop.Env, serviceRange netip.Prefix) {
-	want := &networkingv1.ServiceCIDR{
-		ObjectMeta: metav1.ObjectMeta{Name: "kubernetes"}, Spec: networkingv1.ServiceCIDRSpec{CIDRs: []string{serviceRange.String()}},
+func keepServiceRanges(env *loop.Env, ranges []netip.Prefix) {
+	want := &networkingv1.ServiceCIDR{ObjectMeta: metav1.ObjectMeta{Name: "kubernetes"}}
+	for _, r := range ranges {
+		want.Spec.CIDRs = append(want.Spec.CIDRs, r.String())
 	}
 	keep(env, want, func(found *networkingv1.ServiceCIDR) loop.Plan {
+		if len(found.Spec.CIDRs) == 1 && len(ranges) == 2 && found.Spec.CIDRs[0] == want.Spec.CIDRs[0] {
+			widened := object.Shallow(found)
+			widened.Spec = want.Spec
+			return loop.Do(loop.Write(client.Update(widened)))
+		}
 		if len(found.Status.Conditions) > 0 {
 			return loop.Plan{}
 		}

@@ -13,22 +13,6 @@
       value: "Local": may only be set for externally-accessible services', 'spec.ports[0].name: Required value', 'spec.ports[0].port: Invalid
       value: 0: must be between 1 and 65535, inclusive', 'spec.ports[0].targetPort: Invalid value: 0: must be between 1 and 65535, inclusive',
     'spec.ports[2].name: Duplicate value: "a"', 'spec.ports[2]: Duplicate value: {"protocol":"TCP","port":80,"targetPort":0}']
-- name: dual stack
-  object:
-    spec:
-      ipFamilyPolicy: RequireDualStack
-      ports:
-      - {port: 80}
-    metadata: {name: case-17}
-  errors: ['spec.ipFamilyPolicy: Invalid value: "RequireDualStack": this cluster is not configured for dual-stack services']
-- name: IPv6
-  object:
-    spec:
-      ipFamilies: [IPv6]
-      ports:
-      - {port: 80}
-    metadata: {name: case-18}
-  errors: ['spec.ipFamilies[0]: Invalid value: "IPv6": not configured on this cluster']
 - name: headless
   object:
     spec: {clusterIP: None}

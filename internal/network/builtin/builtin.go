@@ -4,6 +4,7 @@ package builtin
 import (
 	"maps"
 	"net/netip"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,7 +18,7 @@ import (
 	"github.com/proa-project/proa/internal/object"
 )
 
-// Service describes a Service and its one EndpointSlice, which has the same name.
+// Service describes a Service, its Endpoints and its one EndpointSlice, which all have the same name.
 type Service struct {
 	Key       object.Key
 	Labels    map[string]string
@@ -49,9 +50,10 @@ func API(clusterIP netip.Addr, endpoint netip.AddrPort) Service {
 func Component(want Service) loop.Component {
 	return func(env *loop.Env) {
 		queue := loop.NewQueue(env, func(key object.Key) loop.Plan {
-			return loop.Do(append(
+			return loop.Do(slices.Concat(
 				want.mendService(client.Get[*corev1.Service](env, key)),
-				want.mendSlice(client.Get[*discoveryv1.EndpointSlice](env, key))...)...)
+				want.mendSlice(client.Get[*discoveryv1.EndpointSlice](env, key)),
+				want.mendEndpoints(client.Get[*endpoints](env, key)))...)
 		})
 		// Another Service may hold the address for a while.
 		queue.MaxBackOff = 10 * time.Second
@@ -59,6 +61,7 @@ func Component(want Service) loop.Component {
 		scope := client.Scope{Namespace: want.Key.Namespace, Name: want.Key.Name}
 		loop.Watch(env, scope, func(_, _ *corev1.Service) { queue.Add(want.Key) })
 		loop.Watch(env, scope, func(_, _ *discoveryv1.EndpointSlice) { queue.Add(want.Key) })
+		loop.Watch(env, scope, func(_, _ *endpoints) { queue.Add(want.Key) })
 	}
 }
 
@@ -101,6 +104,28 @@ func (s Service) mendSlice(found *discoveryv1.EndpointSlice) []loop.Step {
 		}}
 	}
 	return write(slice, found, found != nil)
+}
+
+//nolint:staticcheck // deprecated, but still served
+type (
+	endpoints      = corev1.Endpoints
+	endpointSubset = corev1.EndpointSubset
+)
+
+func (s Service) mendEndpoints(found *endpoints) []loop.Step {
+	want := &endpoints{ObjectMeta: metav1.ObjectMeta{Namespace: s.Key.Namespace, Name: s.Key.Name}}
+	if found != nil {
+		want = object.Shallow(found)
+	}
+	want.Labels, want.Subsets = withLabels(want.Labels, map[string]string{discoveryv1.LabelSkipMirror: "true"}), nil
+	if s.Endpoint.IsValid() {
+		subset := endpointSubset{Addresses: []corev1.EndpointAddress{{IP: s.Endpoint.Addr().String()}}}
+		for _, port := range s.Ports {
+			subset.Ports = append(subset.Ports, corev1.EndpointPort{Name: port.Name, Protocol: port.Protocol, Port: s.target(port)})
+		}
+		want.Subsets = []endpointSubset{subset}
+	}
+	return write(want, found, found != nil)
 }
 
 func (s Service) target(port Port) int32 {

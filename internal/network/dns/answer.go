@@ -25,9 +25,9 @@ func answer(z zone, private []netip.Prefix, request *dns.Msg) (reply *dns.Msg, o
 		name, soa := dns.CanonicalName(asked), z.soa()
 		var records []dns.RR
 		var exists bool
-		if address, ok := reversed(name); ok {
+		if address, origin := reversed(name); address.IsValid() {
 			records = z.pointers(name, address)
-			exists, soa.Header().Name = len(records) > 0, reverseOrigin
+			exists, soa.Header().Name = len(records) > 0, origin
 			if !exists && !slices.ContainsFunc(private, func(p netip.Prefix) bool { return p.Contains(address) }) {
 				return reply, asked
 			}

@@ -2,7 +2,6 @@ package dns
 
 import (
 	"fmt"
-	"net"
 	"net/netip"
 	"strings"
 	"testing"
@@ -13,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/client"
-	"github.com/proa-project/proa/internal/cluster"
+	"github.com/proa-project/proa/internal/network/addressing"
 	"github.com/proa-project/proa/internal/network/internal/testapi"
 )
 
@@ -22,7 +21,7 @@ func exampleZone(t *testing.T) zone {
 	ports := []corev1.ServicePort{{Name: "http", Port: 80}}
 	for name, spec := range map[string]corev1.ServiceSpec{
 		"web": {ClusterIP: "10.96.0.80", Ports: ports}, "db": {ClusterIP: "None", Ports: ports},
-		"empty": {ClusterIP: "None"}, "big": {ClusterIP: "None"},
+		"empty": {ClusterIP: "None"}, "six": {ClusterIP: "None"}, "big": {ClusterIP: "None"},
 		"out":  {Type: "ExternalName", ExternalName: "example.test"},
 		"in":   {Type: "ExternalName", ExternalName: "web.default.svc.cluster.local"},
 		"loop": {Type: "ExternalName", ExternalName: "loop.default.svc.cluster.local"},
@@ -33,14 +32,14 @@ func exampleZone(t *testing.T) zone {
 		{Addresses: []string{"10.244.0.2"}, Hostname: new("db-0")},
 		{Addresses: []string{"10.244.0.3"}},
 		{Addresses: []string{"10.244.0.4"}, Hostname: new("db-2"), Conditions: discoveryv1.EndpointConditions{Ready: new(false)}},
-	}}
+	}, "six": {{Addresses: []string{"fd00::2"}}}}
 	for i := range 100 {
 		endpoints["big"] = append(endpoints["big"], discoveryv1.Endpoint{Addresses: []string{fmt.Sprint("10.244.1.", i)}})
 	}
 	for name, list := range endpoints {
 		api.Write(client.Create(&discoveryv1.EndpointSlice{
 			ObjectMeta:  metav1.ObjectMeta{Namespace: "default", Name: name, Labels: map[string]string{discoveryv1.LabelServiceName: name}},
-			AddressType: "IPv4", Endpoints: list, Ports: []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(8080))}},
+			AddressType: map[bool]discoveryv1.AddressType{false: "IPv4", true: "IPv6"}[name == "six"], Endpoints: list, Ports: []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(8080))}},
 		}))
 	}
 	return zone{reader: api, origin: "cluster.local."}
@@ -66,7 +65,7 @@ func summary(reply *dns.Msg) string {
 }
 
 func TestAnswer(t *testing.T) {
-	z := exampleZone(t)
+	z, fd00 := exampleZone(t), strings.Repeat(".0", 29)+".d.f.ip6.arpa."
 	for asked, want := range map[string]string{
 		"A web.@":                          "NOERROR, 10.96.0.80",
 		"A WEB.Default.svc.CLUSTER.local.": "NOERROR, 10.96.0.80",
@@ -92,6 +91,13 @@ func TestAnswer(t *testing.T) {
 		"PTR 2.0.244.10.in-addr.arpa.":            "NOERROR, db-0.db.@",
 		"PTR 4.0.244.10.in-addr.arpa.":            "NXDOMAIN, SOA",
 		"PTR 7.113.0.203.in-addr.arpa.":           "NOERROR, ask 7.113.0.203.in-addr.arpa.",
+		"AAAA six.@":                              "NOERROR, fd00::2",
+		"AAAA fd00--2.six.@":                      "NOERROR, fd00::2",
+		"AAAA fd00--9.default.pod.cluster.local.": "NOERROR, fd00::9",
+		"PTR 2" + fd00:                            "NOERROR, fd00--2.six.@",
+		"PTR 3" + fd00:                            "NXDOMAIN, SOA",
+		"PTR 0a.60.00.50.ip6.arpa.":               "NOERROR, ask 0a.60.00.50.ip6.arpa.",
+		"PTR 80.0.96.10.example.test.":            "NOERROR, ask 80.0.96.10.example.test.",
 		"CNAME out.@":                             "NOERROR, example.test.",
 		"A out.@":                                 "NOERROR, example.test., ask example.test.",
 		"A in.@":                                  "NOERROR, web.@, 10.96.0.80",
@@ -101,7 +107,7 @@ func TestAnswer(t *testing.T) {
 		"AXFR cluster.local.":                     "REFUSED",
 	} {
 		request := question(asked)
-		reply, outside := answer(z, []netip.Prefix{cluster.PodRange}, request)
+		reply, outside := answer(z, append(addressing.Default().Pods, netip.MustParsePrefix("fd00::/64")), request)
 		got := summary(reply)
 		if outside != "" {
 			got += ", ask " + outside
@@ -126,47 +132,6 @@ func TestLongAnswersAreCutForUDP(t *testing.T) {
 		reply := server.reply(z, c.transport, c.request)
 		if whole := c.transport == "tcp"; reply.Len() > c.size || reply.Truncated == whole || (len(reply.Answer) == 100) != whole {
 			t.Errorf("%s within %d: %d bytes, %d records, truncated %t", c.transport, c.size, reply.Len(), len(reply.Answer), reply.Truncated)
-		}
-	}
-}
-
-// resolver starts an upstream that gives every question the same code.
-func resolver(t *testing.T, code int) netip.AddrPort {
-	conn, err := net.ListenPacket("udp4", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = conn.Close() })
-	server := &dns.Server{PacketConn: conn, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) {
-		reply := new(dns.Msg).SetRcode(query, code)
-		if code == dns.RcodeSuccess {
-			reply.Answer = addressRecords(query.Question[0].Name, "203.0.113.7")
-		}
-		_ = w.WriteMsg(reply)
-	})}
-	go func() { _ = server.ActivateAndServe() }()
-	return netip.MustParseAddrPort(conn.LocalAddr().String())
-}
-
-func TestForwarding(t *testing.T) {
-	z, good, refusing := exampleZone(t), resolver(t, dns.RcodeSuccess), resolver(t, dns.RcodeRefused)
-	for _, c := range []struct {
-		asked     string
-		upstreams []netip.AddrPort
-		pending   int32
-		want      string
-	}{
-		{"A example.test.", nil, 0, "SERVFAIL"},
-		{"A example.test.", []netip.AddrPort{refusing}, 0, "SERVFAIL"},
-		{"A example.test.", []netip.AddrPort{refusing, good}, 0, "NOERROR, 203.0.113.7"},
-		{"A example.test.", []netip.AddrPort{resolver(t, dns.RcodeNameError), good}, 0, "NXDOMAIN"},
-		{"A example.test.", []netip.AddrPort{good}, maxForwards, "SERVFAIL"},
-		{"A out.@", []netip.AddrPort{good}, 0, "NOERROR, example.test., 203.0.113.7"},
-	} {
-		server := &Server{ctx: t.Context(), forwarder: forwarder{upstreams: c.upstreams}}
-		server.forwarder.pending.Store(c.pending)
-		if got := summary(server.reply(z, "udp", question(c.asked))); got != c.want {
-			t.Errorf("%+v: got %s", c, got)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package dns
 
 import (
+	"encoding/hex"
 	"net/netip"
 	"slices"
 	"strings"
@@ -13,7 +14,7 @@ import (
 	"github.com/proa-project/proa/internal/object"
 )
 
-const reverseOrigin = "in-addr.arpa."
+const reverseOrigin4, reverseOrigin6 = "in-addr.arpa.", "ip6.arpa."
 
 var (
 	byClusterIP = &object.Index{Values: func(obj object.Object) []string {
@@ -29,13 +30,22 @@ var (
 	}}
 )
 
-// reversed returns the IPv4 address that a name stands for, if it does.
-func reversed(name string) (netip.Addr, bool) {
-	digits, found := strings.CutSuffix(name, "."+reverseOrigin)
-	parts := strings.Split(digits, ".")
-	slices.Reverse(parts)
-	address, _ := netip.ParseAddr(strings.Join(parts, "."))
-	return address, found && address.Is4()
+// reversed returns the address that a name stands for, if it does, and the origin of such names.
+func reversed(name string) (address netip.Addr, origin string) {
+	labels := dns.SplitDomainName(name)
+	labels = labels[:max(len(labels)-2, 0)]
+	slices.Reverse(labels)
+	if address, _ = netip.ParseAddr(strings.Join(labels, ".")); address.Is4() {
+		origin = reverseOrigin4
+	} else {
+		bytes, _ := hex.DecodeString(strings.Join(labels, ""))
+		address, _ = netip.AddrFromSlice(bytes)
+		origin = reverseOrigin6
+	}
+	if spelled, _ := dns.ReverseAddr(address.String()); spelled != name {
+		return netip.Addr{}, ""
+	}
+	return address, origin
 }
 
 // pointers returns the names of a cluster IP, or of a ready endpoint.

@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"slices"
 	"sync"
 
 	"github.com/miekg/dns"
@@ -42,8 +41,9 @@ type Config struct {
 	ClusterIP netip.Addr
 	Domain    string
 	// Private holds the cluster's ranges, whose addresses upstream is never asked about.
-	Private   []netip.Prefix
-	Upstreams []netip.AddrPort
+	Private []netip.Prefix
+	// ResolvConf names the resolvers to ask about other names.
+	ResolvConf string
 	// Keep returns the socket held under a name, which it gets from open the first time.
 	// Questions wait in such a socket while Proa restarts.
 	Keep func(name string, open func() (*os.File, error)) (*os.File, error)
@@ -53,7 +53,7 @@ type Config struct {
 // Server answers questions once its Component runs.
 type Server struct {
 	config    Config
-	forwarder forwarder
+	forwarder *forwarder
 	udp       net.PacketConn
 	tcp       net.Listener
 	ctx       context.Context
@@ -65,11 +65,7 @@ type Server struct {
 
 // Listen takes the server's sockets.
 func Listen(config Config) (*Server, error) {
-	s := &Server{config: config}
-	// A host that resolves through the cluster must not have its questions sent back.
-	s.forwarder.upstreams = slices.DeleteFunc(slices.Clone(config.Upstreams), func(upstream netip.AddrPort) bool {
-		return upstream.Addr() == config.ClusterIP
-	})
+	s := &Server{config: config, forwarder: newForwarder(func() []netip.AddrPort { return resolversIn(config.ResolvConf, config.ClusterIP) })}
 	var err error
 	s.udp, err = keep(config, "udp", net.FilePacketConn, func() (socket, error) {
 		return net.ListenUDP("udp4", net.UDPAddrFromAddrPort(config.Listen))

@@ -49,7 +49,7 @@ func (z zone) find(name string) (records []dns.RR, exists bool) {
 		return nil, true
 	case labels[0] == "pod":
 		if len(labels) == 3 {
-			records = addressRecords(name, strings.ReplaceAll(labels[2], "-", "."))
+			records = append(addressRecords(name, strings.ReplaceAll(labels[2], "-", ".")), addressRecords(name, strings.ReplaceAll(labels[2], "-", ":"))...)
 		}
 		return records, len(records) > 0
 	}
