@@ -25,8 +25,11 @@ import (
 
 	"github.com/proa-project/proa/internal/api"
 	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/cluster"
 	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/network/addressing"
+	"github.com/proa-project/proa/internal/network/netflags"
 	"github.com/proa-project/proa/internal/object"
 )
 
@@ -70,7 +73,7 @@ func (w *world) commands() map[string]func(*testscript.TestScript, bool, []strin
 }
 
 var optionNames = []string{
-	"nodes", "disable", "kubelet-config", "fail", "ambiguous", "delay", "restart", "ns", "labels", "fields", "type", "sub", "cascade", "grace", "min", "max",
+	"nodes", "disable", "kubelet-config", "network", "fail", "ambiguous", "delay", "restart", "ns", "labels", "fields", "type", "sub", "cascade", "grace", "min", "max",
 }
 
 func (c *command) number(option string, otherwise float64) float64 {
@@ -83,14 +86,20 @@ func (c *command) number(option string, otherwise float64) float64 {
 }
 
 func (c *command) startCluster() error {
-	var settings *kubeletconfig.Settings
+	network, err := netflags.Parse(strings.Fields(c.options["network"]))
+	if err != nil {
+		return err
+	}
+	config := cluster.Config{Disable: strings.Split(c.options["disable"], ","), Plan: network.Plan.Over(addressing.Default())}
+	if len(config.Plan.Balancers) == 0 && !network.Exposed {
+		config.Plan.Balancers = addressing.Default().Balancers
+	}
 	if file := c.options["kubelet-config"]; file != "" {
-		var err error
-		if settings, _, err = kubeletconfig.Read(c.ts.MkAbs(file)); err != nil {
+		if config.NodeSettings, _, err = kubeletconfig.Read(c.ts.MkAbs(file)); err != nil {
 			return err
 		}
 	}
-	return c.start(int(c.number("nodes", 0)), strings.Split(c.options["disable"], ","), settings)
+	return c.start(int(c.number("nodes", 0)), config)
 }
 
 func (c *command) advance() error {

@@ -10,8 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/proa-project/proa/internal/node/kubeletconfig"
-
 	"github.com/proa-project/proa/internal/simulator"
 
 	"github.com/proa-project/proa/internal/auth"
@@ -58,14 +56,12 @@ func digestOf(obj object.Object) string {
 	return fmt.Sprintf("%.8x", sha256.Sum256(encoded))
 }
 
-func (w *world) start(nodes int, disable []string, settings *kubeletconfig.Settings) error {
-	log := slog.New(slog.DiscardHandler)
-	w.clock = loop.NewVirtual(w.seed, epoch, log)
-	var err error
-	w.cluster, err = cluster.Start(context.Background(), cluster.Config{
-		Loop: w.clock.Loop, Backend: observed{store.Memory(), w}, Authority: authority(), FrontProxy: authority(),
-		Disable: disable, NodeSettings: settings, Log: log, Trespass: w.problems.add,
-	})
+func (w *world) start(nodes int, config cluster.Config) (err error) {
+	config.Log = slog.New(slog.DiscardHandler)
+	w.clock = loop.NewVirtual(w.seed, epoch, config.Log)
+	config.Loop, config.Backend, config.Trespass = w.clock.Loop, observed{store.Memory(), w}, w.problems.add
+	config.Authority, config.FrontProxy = authority(), authority()
+	w.cluster, err = cluster.Start(context.Background(), config)
 	if err != nil {
 		return err
 	}

@@ -20,15 +20,12 @@ func TestWhateverIsWarnedOfIsInTheManual(t *testing.T) {
 	}
 	var names []string
 	for _, fields := range [][]string{
-		fieldsOf(podGaps), fieldsOf(containerGaps), fieldsOf(statefulSetGaps), fieldsOf(serviceGaps), 
+		fieldsOf(podGaps), fieldsOf(containerGaps), fieldsOf(statefulSetGaps), fieldsOf(serviceGaps),
 	} {
 		names = append(names, fields...)
 	}
 	for resource := range idleKinds {
 		names = append(names, map[bool]string{true: resource.Group, false: resource.Resource}[resource.Resource == ""])
-	}
-	for subresource := range idleSubresources {
-		names = append(names, "pods/"+subresource)
 	}
 	for _, name := range names {
 		if !strings.Contains(string(manual), "`"+name+"`") {

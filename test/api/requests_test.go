@@ -199,9 +199,9 @@ func TestStatusAndScaleAreWrittenApartAndEachWriterOwnsItsFields(t *testing.T) {
 
 func TestWarnings(t *testing.T) {
 	s := start(t)
-	const pod = `{"metadata": {"name": "p"}, "typo": 1, "spec": {"hostUsers": false, "containers": [{"name": "c", "image": "i"}]}}`
+	const pod = `{"metadata": {"name": "p"}, "typo": 1, "spec": {"securityContext": {"seLinuxOptions": {"level": "s0"}}, "containers": [{"name": "c", "image": "i"}]}}`
 	r := s.expect(201, "", "POST", "/api/v1/namespaces/default/pods", pod)
-	if diff := cmp.Diff([]string{`299 - "unknown field \"typo\""`, `299 - "spec.hostUsers: not supported by Proa"`}, r.header["Warning"]); diff != "" {
+	if diff := cmp.Diff([]string{`299 - "unknown field \"typo\""`, `299 - "spec.securityContext.seLinuxOptions: not supported by Proa"`}, r.header["Warning"]); diff != "" {
 		t.Error(diff)
 	}
 	r = s.expect(200, "", "PATCH", "/api/v1/namespaces/default/pods/p", `{"metadata": {"labels": {"a": "b"}}}`, "Content-Type", mergePatch)

@@ -32,11 +32,14 @@ type collector struct {
 	missing   map[string]time.Time
 	finished  int
 	trimmedAt time.Time
+	// orphans takes Pods one by one, so that one whose writes are refused holds up no other.
+	orphans *loop.Queue[object.Key]
 }
 
 // Run is the controller as a component.
 func Run(env *loop.Env) {
 	c := &collector{env: env, missing: map[string]time.Time{}}
+	c.orphans = loop.NewQueue(env, c.decideOrphan)
 	absent, stuck, surplus := loop.NewQueue(env, c.decideAbsent), loop.NewQueue(env, c.decideStuck), loop.NewQueue(env, c.decideSurplus)
 	loop.Watch(env, client.Scope{}, func(old, node *corev1.Node) {
 		name := loop.Latest(old, node).Name
@@ -106,13 +109,24 @@ func (c *collector) decideAbsent(node string) loop.Plan {
 	if due := c.missing[node].Add(quarantine); now.Before(due) {
 		return loop.Plan{WakeAt: due}
 	}
-	var marks []loop.Step
 	for _, pod := range pods {
-		if !isFinished(pod) {
-			marks = append(marks, loop.Write(client.MarkDisrupted(pod, "DeletionByPodGC", "PodGC: node no longer exists", now)))
-		}
+		c.orphans.Add(object.KeyOf(pod))
 	}
-	return collect(loop.Do(marks...), pods...)
+	return loop.Plan{}
+}
+
+func (c *collector) decideOrphan(key object.Key) loop.Plan {
+	pod, now := client.Get[*corev1.Pod](c.env, key), c.env.Now()
+	if pod == nil || collected(pod) || c.node(pod.Spec.NodeName) != nil {
+		return loop.Plan{}
+	}
+	if since := c.missing[pod.Spec.NodeName]; since.IsZero() || now.Before(since.Add(quarantine)) {
+		return loop.Plan{}
+	}
+	if isFinished(pod) {
+		return collect(loop.Plan{}, pod)
+	}
+	return collect(loop.Do(loop.Write(client.MarkDisrupted(pod, "DeletionByPodGC", "PodGC: node no longer exists", now))), pod)
 }
 
 func (c *collector) decideStuck(key object.Key) loop.Plan {
