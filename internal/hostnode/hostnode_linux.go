@@ -11,8 +11,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/network/addressing"
+	"github.com/proa-project/proa/internal/object"
 
 	"github.com/proa-project/proa/internal/node/images"
 	"github.com/proa-project/proa/internal/node/kubeletconfig"
@@ -45,6 +47,8 @@ type plane struct {
 	// Run starts a component of the network. It may read what the role proa:node-network allows.
 	Run     func(name string, component loop.Component)
 	AddNode func(node.Config)
+	// CatchUp, if those components may lag behind the API, returns once they have heard all about a scope.
+	CatchUp func(context.Context, object.Resource, client.Scope) error
 }
 
 // closers are closed last first.
@@ -79,7 +83,7 @@ func (n *Node) start(dir *datadir.Dir, place placement, shares int) error {
 	}
 	n.opened = append(n.opened, n.runtime)
 
-	guarded, err := n.guard(dir)
+	guarded, err := n.guard(dir, place)
 	if err != nil {
 		return err
 	}

@@ -154,6 +154,7 @@ func (r *Remote) start(ctx context.Context, dir *datadir.Dir, n *Node, place pla
 		Log: r.log, Now: components.Now, Plan: terms.Plan,
 		Enabled: func(part string) bool { return !slices.Contains(terms.Disable, part) },
 		Run:     func(name string, component loop.Component) { components.Run(name, forNetwork, component) },
+		CatchUp: forNetwork.CatchUp,
 		AddNode: func(config node.Config) {
 			config.Registered, config.Port = true, nodeapi.Port
 			r.running = append(r.running, nodeapi.Serve(listener, r.credential, cluster.RunAgent(components, own, terms.Plan, config), r.log))

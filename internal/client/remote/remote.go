@@ -139,6 +139,12 @@ func (c *Client) Barrier(ctx context.Context) error {
 	return catchUp(ctx, feeds)
 }
 
+// CatchUp is Barrier for one scope, which may be a small part of what is subscribed to.
+func (c *Client) CatchUp(ctx context.Context, resource object.Resource, scope client.Scope) error {
+	defer c.Subscribe(resource, scope, client.Subscriber{Changed: func(_, _ object.Object) {}, Synced: func() {}})()
+	return catchUp(ctx, c.cacheOf(resource).feedsWhere(func(q object.Query) bool { return q == scope.Query() }))
+}
+
 func catchUp(ctx context.Context, feeds []*feed) error {
 	errs := make([]error, len(feeds))
 	together(len(feeds), func(i int) { errs[i] = feeds[i].catchUp(ctx) })

@@ -190,3 +190,17 @@ func TestNodeAgentRunsAPod(t *testing.T) {
 	}
 	pods.until("the Pod to go", func() bool { return slices.Contains(pods.sofar(), "-a") })
 }
+
+func TestCatchUpTellsAWiderSubscriberWhoseWatchLags(t *testing.T) {
+	w := newWorld(t)
+	c := w.connect(withoutWatches)
+	maps := listen[*corev1.ConfigMap](w, c, client.Scope{})
+	w.write(w.connect(nil), client.Create(configMap("a", "")))
+	if err := c.CatchUp(t.Context(), client.ResourceOf[*corev1.ConfigMap](), inDefault); err != nil {
+		t.Fatal(err)
+	}
+	maps.has("+a")
+	if client.Get[*corev1.ConfigMap](c, key("a")) == nil {
+		t.Error("the object went with the scope that was caught up")
+	}
+}
