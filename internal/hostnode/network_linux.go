@@ -8,28 +8,17 @@ import (
 	"github.com/proa-project/proa/internal/cluster"
 	"github.com/proa-project/proa/internal/datadir"
 	"github.com/proa-project/proa/internal/network"
+	"github.com/proa-project/proa/internal/network/peers"
 	"github.com/proa-project/proa/internal/network/proxy"
 	"github.com/proa-project/proa/internal/node"
 )
 
-// site is how a machine reaches the other machines of its cluster.
-type site int
-
-const (
-	// alone is the one node of `proa up`.
-	alone site = iota
-	// hub has no Pods and no Node. The nodes of `proa up --nodes N` hang on its links as Pods
-	// would, with addresses from hubRanges, and it routes between them.
-	hub
-	// spoke is one of those. Its default route leads to all the others.
-	spoke
-	// machine is one of several, which reach each other's Pods by routes or through VXLAN.
-	machine
-)
+// The sites of a placement.
+const hub, spoke, machine = network.Hub, network.Spoke, network.Machine
 
 // placement says how a machine joins the cluster's network.
 type placement struct {
-	site site
+	site network.Site
 	// address is the machine's own. It is the zero value for that of the default route.
 	address netip.Addr
 	// ranges are those that the cluster has given the node. Without any it takes the first that are free on the host.
@@ -48,6 +37,7 @@ type placement struct {
 func openNetwork(c *plane, dir *datadir.Dir, place placement) (*network.Host, error) {
 	config := network.Config{
 		Dir: dir.Path(datadir.Network), ID: dir.ID, Log: c.Log, Foreign: place.foreign,
+		Site: place.site, Address: Address(place.address), Overlay: place.overlay,
 		PodRange: c.Plan.Pods[0], ServiceRange: c.Plan.Services[0], DNSAddress: c.Plan.DNS(),
 	}
 	if place.site == hub {
@@ -59,7 +49,10 @@ func openNetwork(c *plane, dir *datadir.Dir, place placement) (*network.Host, er
 }
 
 // runNetwork starts the components that keep the kernel in step. A hub has no name.
-func runNetwork(c *plane, host *network.Host, name string, _ placement) {
+func runNetwork(c *plane, host *network.Host, name string, place placement) {
+	if place.site == hub || place.site == machine {
+		c.Run("peers", peers.Component(host, name, c.Plan.Pods))
+	}
 	if c.Enabled(cluster.Proxy) {
 		c.Run("proxy", proxy.Component(realEndpoints{host}, name))
 	}
@@ -75,4 +68,4 @@ func removeNetwork(dir, id string, log *slog.Logger) error {
 }
 
 // RangeTaken reports whether this host has a route into a range.
-func RangeTaken(netip.Prefix) bool { return false }
+func RangeTaken(want netip.Prefix) bool { return network.Taken(want) }

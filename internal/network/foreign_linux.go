@@ -36,7 +36,7 @@ func (h *Host) setUpForeign() error {
 	if h.foreignGateway, err = chooseGateway(h.config, found); err != nil {
 		return err
 	}
-	recorded.NodeRange, h.mtu = h.nodeRange, found.mtu()
+	recorded.NodeRange, h.mtu = h.nodeRange, h.config.podMTU(found)
 	if err := writeRecord(h.config, recorded); err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (h *Host) addPods(c *nftables.Conn) error {
 
 func (h *Host) declareForeignTable(c *nftables.Conn) error {
 	table, pods := c.AddTable(h.config.table()), h.pods()
-	if err := errors.Join(c.AddSet(pods, nil), h.addPods(c), c.AddSet(h.endpointMap(), nil)); err != nil {
+	if err := errors.Join(c.AddSet(pods, nil), h.addPods(c), c.AddSet(h.endpointMap(), nil), h.declarePeers(c)); err != nil {
 		return err
 	}
 	c.AddChain(h.servicesChain())
@@ -110,6 +110,7 @@ func (h *Host) declareForeignTable(c *nftables.Conn) error {
 		rule(within(destination, isNot, gateway), accept()),
 		rule(forgedSource(), drop()),
 		rule(fromPod, accept()),
+		rule(match{loadAddress(source, 1), lookup(h.peerSet())}, accept()),
 		rule(drop()))
 
 	unserved := h.declareDispatch(c, fromPod)

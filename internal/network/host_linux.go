@@ -34,6 +34,7 @@ type Host struct {
 	firewall firewall
 	// foreignPods has the addresses that SetPods was last given.
 	foreignPods []netip.Addr
+	peers       []Peer
 	held        Services
 	// sizes counts the held frontends by their number of endpoints.
 	sizes map[int]int
@@ -77,7 +78,7 @@ func (h *Host) setUp() error {
 	if h.nodeRange, err = chooseRange(h.config, recorded.NodeRange, found); err != nil {
 		return err
 	}
-	recorded.NodeRange, h.mtu = h.nodeRange, found.mtu()
+	recorded.NodeRange, h.mtu = h.nodeRange, h.config.podMTU(found)
 	if h.addresses, err = openAddressBook(h.config, found.links); err != nil {
 		return err
 	}
@@ -128,6 +129,9 @@ func Remove(config Config) (err error) {
 		if err := restoreForwarding(&f, recorded.Opened, found.links); err != nil {
 			return err
 		}
+	}
+	if err := deleteRoutes(config, func(netlink.Route) bool { return true }); err != nil {
+		return err
 	}
 	for _, link := range found.links {
 		if name := link.Attrs().Name; strings.HasPrefix(name, config.linkPrefix()) {

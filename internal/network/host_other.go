@@ -38,6 +38,9 @@ func (*Host) Connect(context.Context, types.UID, string) ([]netip.Addr, error) {
 // Disconnect has nothing to undo.
 func (*Host) Disconnect(context.Context, types.UID) error { return nil }
 
+// SetPeers fails.
+func (*Host) SetPeers([]Peer) error { return errNeedsLinux }
+
 // ReplaceServices fails.
 func (*Host) ReplaceServices(Services) error { return errNeedsLinux }
 

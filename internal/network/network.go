@@ -25,7 +25,33 @@ type Config struct {
 	// Foreign leaves the linking of Pods to a container runtime. SetPods then takes the place
 	// of Connect and Disconnect.
 	Foreign bool
+	Site    Site
+	// Address is the one by which other machines know a Machine.
+	Address netip.Addr
+	// Overlay is "routes" or "vxlan" between Machines, or else routes to those that share a link.
+	Overlay string
 	Log     *slog.Logger
+}
+
+// Site is how a host reaches the other nodes of its cluster.
+type Site int
+
+const (
+	// Alone is a cluster's only node.
+	Alone Site = iota
+	// Hub has no Pods. Spokes hang on its links as Pods would, and it routes between them.
+	Hub
+	// Spoke leaves it to its Hub, which is its default route, to keep others out and to hide its Pods.
+	Spoke
+	// Machine is one of several, which reach each other's Pods by routes or through VXLAN.
+	Machine
+)
+
+// Peer is another node.
+type Peer struct {
+	Address netip.Addr
+	// Ranges hold the addresses of its Pods, the IPv4 ones first.
+	Ranges []netip.Prefix
 }
 
 // Frontend is one port of a Service's address.

@@ -128,6 +128,12 @@ func chooseRange(config Config, recorded netip.Prefix, found hostNetwork) (netip
 	return netip.Prefix{}, overlap("Pod", config.PodRange, last)
 }
 
+// Taken reports whether the host has a route into a range.
+func Taken(want netip.Prefix) bool {
+	found, _ := survey() // A host that cannot be surveyed has failed to open.
+	return slices.ContainsFunc(found.routes, func(r route) bool { return r.to.Bits() >= widestNetworkBits && r.to.Overlaps(want) })
+}
+
 func withLastByte(address netip.Addr, last byte) netip.Addr {
 	bytes := address.As4()
 	bytes[3] = last

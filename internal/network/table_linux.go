@@ -30,19 +30,35 @@ func (h *Host) declareTable(c *nftables.Conn) error {
 		return err
 	}
 	c.AddChain(h.servicesChain())
+	if err := h.declarePeers(c); err != nil {
+		return err
+	}
+	peer := func(which uint32) match { return match{loadAddress(which, 1), lookup(h.peerSet())} }
 	const filter, nat = nftables.ChainTypeFilter, nftables.ChainTypeNAT
+
+	if h.config.Site == Spoke {
+		setChain(c, hooked(table, "arrive", filter, nftables.ChainHookPrerouting, priorityRaw), rule(inLink(is, ours), forgedSource(), drop()))
+		unserved := h.declareDispatch(c, inLink(is, ours))
+		setChain(c, hooked(table, "forward", filter, nftables.ChainHookForward, priorityFilter), rule(unserved, jump("refuse")))
+		setChain(c, hooked(table, "leave", nat, nftables.ChainHookPostrouting, prioritySNAT),
+			rule(match{loadAddress(source, 1), loadAddress(destination, word2), lookup(hairpins)}, sourceNAT(h.Gateway())))
+		return nil
+	}
 
 	// This runs before answers to masqueraded connections get their Pod's address back.
 	setChain(c, hooked(table, "arrive", filter, nftables.ChainHookPrerouting, priorityRaw),
 		rule(loopback(expr.MetaKeyIIF), accept()),
 		rule(inLink(is, ours), forgedSource(), drop()),
 		rule(inLink(is, ours), accept()),
+		rule(peer(source), forgedSource(), drop()),
+		rule(peer(source), accept()),
 		rule(within(destination, is, h.nodeRange), drop()),
 		rule(within(source, is, h.nodeRange), drop()))
 
 	unserved := h.declareDispatch(c, inLink(is, ours))
 	setChain(c, hooked(table, "forward", filter, nftables.ChainHookForward, priorityFilter),
 		rule(unserved, inLink(is, namePrefix), jump("refuse")),
+		rule(outLink(is, ours), peer(source), accept()),
 		rule(outLink(is, ours), inLink(isNot, ours), connection(isNot, expr.CtKeySTATE, stateKnown), drop()),
 		// Masquerading would pass these by, and show the outside a Pod's address.
 		rule(inLink(is, ours), outLink(isNot, ours), connection(is, expr.CtKeySTATE, expr.CtStateBitINVALID), drop()))
@@ -50,6 +66,8 @@ func (h *Host) declareTable(c *nftables.Conn) error {
 	setChain(c, hooked(table, "leave", nat, nftables.ChainHookPostrouting, prioritySNAT),
 		rule(loopback(expr.MetaKeyOIF), accept()),
 		rule(match{loadAddress(source, 1), loadAddress(destination, word2), lookup(hairpins)}, sourceNAT(h.Gateway())),
+		rule(peer(destination), accept()),
+		rule(peer(source), outLink(isNot, ours), match{&expr.Masq{FullyRandom: true}}),
 		rule(within(source, is, h.nodeRange), outLink(isNot, ours), match{&expr.Masq{FullyRandom: true}}))
 	return nil
 }

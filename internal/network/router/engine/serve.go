@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -51,6 +52,9 @@ func (s *socket) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		x.filters, x.target = append(x.filters, &backend.Filters), backend.Target
 	}
 	switch redirect := x.filters[len(x.filters)-1].Redirect; {
+	case x.request.Preflight() && slices.ContainsFunc(x.filters, func(f *table.Filters) bool { return f.CORS != nil }):
+		x.editResponse(w.Header())
+		w.WriteHeader(http.StatusNoContent)
 	case redirect != nil:
 		w.Header().Set("Location", redirect.Location(&x.request, x.match, x.Port))
 		x.editResponse(w.Header())
@@ -129,6 +133,9 @@ func choose(backends []table.Backend) *table.Backend {
 
 func (x *exchange) editResponse(header http.Header) {
 	for _, filters := range x.filters {
+		if filters.CORS != nil {
+			filters.CORS.Answer(&x.request, header)
+		}
 		table.Edit(header, filters.Response)
 	}
 }

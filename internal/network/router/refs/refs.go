@@ -23,11 +23,18 @@ const (
 	Class      = "proa"
 )
 
-// Why a Service that exists cannot be a backend.
+// Why something that may well exist cannot be a backend.
 var (
+	ErrKind         = errors.New("the backend is not a Service")
 	ErrExternalName = errors.New("is of type ExternalName, which could lead the router anywhere")
 	ErrProtocol     = errors.New("has a protocol that the router does not speak to backends")
 )
+
+// Warning says what is wrong with an object, or what about it is not acted on.
+type Warning struct {
+	Object          object.Object
+	Reason, Message string
+}
 
 // Resolver reads what routes refer to.
 type Resolver struct {
@@ -49,6 +56,14 @@ type parsed struct {
 func Get[T object.Object](r object.Reader, key object.Key) T {
 	obj, _ := r.Get(client.ResourceOf[T](), key).(T)
 	return obj
+}
+
+// List returns the objects of a built-in type that a query selects.
+func List[T object.Object](r object.Reader, q object.Query) (objects []T) {
+	for _, obj := range r.List(client.ResourceOf[T](), q) {
+		objects = append(objects, obj.(T))
+	}
+	return objects
 }
 
 // Target finds a Service's port, by its name if one is given and otherwise by its number.
@@ -104,4 +119,15 @@ func ByAge[T object.Object](a, b T) int {
 		return order
 	}
 	return cmp.Compare(object.KeyOf(a).String(), object.KeyOf(b).String())
+}
+
+// TrueFirst orders two truth values.
+func TrueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
 }

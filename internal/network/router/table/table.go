@@ -23,7 +23,7 @@ type Port struct {
 type Site struct {
 	// Routes are tried from the closest host to the widest, and in order within each.
 	Routes Hosts[[]Route]
-	// Defaults take what no route does.
+	// Defaults take what no route does. A nil one keeps its hosts from a wider one.
 	Defaults Hosts[*Action]
 }
 
@@ -68,6 +68,7 @@ type Filters struct {
 	Host    string
 	Path    *PathEdit
 	Mirrors []Mirror
+	CORS    *CORS
 }
 
 // Mirror gets copies of a share of the requests, from 0 to 1. Its answers are dropped.
@@ -85,8 +86,8 @@ func (s *Site) Find(r *Request) (Route, bool) {
 			}
 		}
 	}
-	action, found := s.Defaults.Closest(r.Host)
-	return Route{Action: action}, found
+	action, _ := s.Defaults.Closest(r.Host)
+	return Route{Action: action}, action != nil
 }
 
 // Services returns the Services that requests or their copies can go to.
@@ -113,7 +114,9 @@ func Services(ports []*Port) map[object.Key]bool {
 				}
 			}
 			for _, action := range site.Defaults {
-				add(action)
+				if action != nil {
+					add(action)
+				}
 			}
 		}
 	}

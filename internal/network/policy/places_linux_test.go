@@ -1,0 +1,125 @@
+package policy_test
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
+	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/proa-project/proa/internal/network/builtin"
+	"github.com/proa-project/proa/internal/network/policy"
+	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/testhost"
+)
+
+var (
+	patience  = testhost.Patience(10 * time.Second)
+	dnsServer = netip.MustParseAddrPort("10.244.0.1:10553")
+)
+
+// place is a network namespace with an address of each family. The host routes between all.
+type place struct {
+	namespace netns.NsHandle
+	addresses []netip.Addr
+}
+
+func addressesOf(v4, v6 string) []netip.Addr {
+	return []netip.Addr{netip.MustParseAddr(v4), netip.MustParseAddr(v6)}
+}
+
+var theHost = &place{addresses: addressesOf(dnsServer.Addr().String(), "fd00::1")}
+
+// newRoutedWorld has one host stand for all nodes, each with a table of its own.
+func newRoutedWorld(t testing.TB) *world {
+	testhost.Require(t)
+	for _, setting := range []string{"ipv4/ip_forward", "ipv6/conf/all/forwarding"} {
+		check(t, os.WriteFile("/proc/sys/net/"+setting, []byte("1"), 0))
+	}
+	w := newWorld(t)
+	w.Run("dns", builtin.Component(builtin.Service{
+		Key: object.Key{Namespace: "kube-system", Name: "kube-dns"}, ClusterIP: netip.MustParseAddr("10.96.0.10"),
+		Ports: []builtin.Port{{Name: "dns", Protocol: corev1.ProtocolUDP, Number: 53}}, Endpoint: dnsServer,
+	}))
+	return w
+}
+
+// bootTable starts a node with real rules, or starts it again.
+func (w *world) bootTable(name string, trusted ...netip.Addr) {
+	if old := w.nodes[name]; old != nil {
+		w.Clock.Stop(name)
+		check(w.t, w.Clock.Settle())
+		check(w.t, old.kernel.(*policy.Table).Close())
+	}
+	table := policy.NewTable(policy.TableConfig{ID: name, Trusted: trusted, Log: slog.New(slog.DiscardHandler)})
+	w.t.Cleanup(func() { check(w.t, table.Remove()) })
+	w.boot(name, table)
+}
+
+// elsewhere runs work on a thread that it may move, and brings the thread back.
+func elsewhere(work func() error) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	home, err := netns.Get()
+	if err != nil {
+		return err
+	}
+	return errors.Join(work(), netns.Set(home), home.Close())
+}
+
+func (p *place) do(work func() error) error {
+	if p == theHost {
+		return work()
+	}
+	return elsewhere(func() error {
+		if err := netns.Set(p.namespace); err != nil {
+			return err
+		}
+		return work()
+	})
+}
+
+func newPlace(t testing.TB, v4, v6 string) *place {
+	p := &place{addresses: addressesOf(v4, v6)}
+	check(t, elsewhere(func() (err error) {
+		p.namespace, err = netns.New()
+		return err
+	}))
+	pair := netlink.NewVeth(netlink.NewLinkAttrs())
+	pair.Name, pair.PeerName, pair.PeerNamespace = fmt.Sprint("place", int(p.namespace)), "eth0", netlink.NsFd(p.namespace)
+	check(t, netlink.LinkAdd(pair))
+	t.Cleanup(func() { check(t, errors.Join(netlink.LinkDel(pair), p.namespace.Close())) })
+	check(t, errors.Join(furnish(pair.Name, theHost, p), p.do(func() error { return furnish("eth0", p, theHost) })))
+	return p
+}
+
+// furnish sets up one end of a link.
+func furnish(name string, own, other *place) error {
+	if err := os.WriteFile("/proc/sys/net/ipv6/conf/"+name+"/accept_dad", []byte("0"), 0); err != nil {
+		return err
+	}
+	link, err := netlink.LinkByName(name)
+	if err != nil {
+		return err
+	}
+	errs, index := []error{netlink.LinkSetUp(link)}, link.Attrs().Index
+	single := func(a netip.Addr) *net.IPNet { return netlink.NewIPNet(a.AsSlice()) }
+	for i, address := range own.addresses {
+		errs = append(errs,
+			netlink.AddrAdd(link, &netlink.Addr{IPNet: single(address), Flags: unix.IFA_F_NODAD}),
+			netlink.RouteAdd(&netlink.Route{LinkIndex: index, Dst: single(other.addresses[i]), Scope: netlink.SCOPE_LINK}))
+		if other == theHost {
+			errs = append(errs, netlink.RouteAdd(&netlink.Route{LinkIndex: index, Gw: other.addresses[i].AsSlice()}))
+		}
+	}
+	return errors.Join(errs...)
+}
