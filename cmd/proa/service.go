@@ -39,10 +39,13 @@ func runUntilSignal(root string, detach bool, start func(context.Context, *slog.
 	// Whoever reads the output may end first, as tee does on Ctrl-C. To ignore the signal
 	// would pass that on to the containers.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	running, err := startAnnounced(root, start)
+	// The log of a detached process is a file, so what it says while starting is passed on.
+	var early warnings
+	running, err := startAnnounced(root, slog.New(slog.NewMultiHandler(slog.NewTextHandler(os.Stderr, nil), &early)), start)
+	said := early.close()
 	switch {
 	case parent != nil:
-		parent.Report(running.banner, err)
+		parent.Report(said+running.banner, err)
 	case err == nil:
 		fmt.Print(running.banner)
 	}
@@ -60,12 +63,12 @@ func runUntilSignal(root string, detach bool, start func(context.Context, *slog.
 	return running.stop(ctx)
 }
 
-func startAnnounced(root string, start func(context.Context, *slog.Logger) (*service, error)) (service, error) {
+func startAnnounced(root string, log *slog.Logger, start func(context.Context, *slog.Logger) (*service, error)) (service, error) {
 	tuneMemory()
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler)) // the streaming libraries call every closed connection an error
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	running, err := start(ctx, slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	running, err := start(ctx, log)
 	if err != nil {
 		return service{}, err
 	}

@@ -2,6 +2,7 @@ package admission
 
 import (
 	"context"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -33,8 +34,11 @@ var podGaps = []gap[corev1.PodSpec]{
 }
 
 var containerGaps = []gap[corev1.Container]{
-	{"ports[].hostPort", "it counts for scheduling only", func(c *corev1.Container) bool {
-		return slices.ContainsFunc(c.Ports, func(p corev1.ContainerPort) bool { return p.HostPort != 0 })
+	{"ports[].hostIP", "a host port does not answer at a loopback address", func(c *corev1.Container) bool {
+		return slices.ContainsFunc(c.Ports, func(p corev1.ContainerPort) bool {
+			address, _ := netip.ParseAddr(p.HostIP)
+			return p.HostPort != 0 && address.IsLoopback()
+		})
 	}},
 	{"resources.limits", "an extended resource counts for scheduling only", func(c *corev1.Container) bool {
 		for name := range c.Resources.Limits {
@@ -55,12 +59,9 @@ var statefulSetGaps = []gap[appsv1.StatefulSetSpec]{
 	}},
 }
 
-var serviceGaps = []gap[corev1.ServiceSpec]{
-	{"externalIPs", "", func(s *corev1.ServiceSpec) bool { return len(s.ExternalIPs) > 0 }},
-	{"sessionAffinity", "", func(s *corev1.ServiceSpec) bool { return s.SessionAffinity == corev1.ServiceAffinityClientIP }},
-	{"trafficDistribution", "", func(s *corev1.ServiceSpec) bool { return s.TrafficDistribution != nil }},
-	{"type", "a NodePort or LoadBalancer Service answers only at its cluster IP", func(s *corev1.ServiceSpec) bool {
-		return s.Type == corev1.ServiceTypeNodePort || s.Type == corev1.ServiceTypeLoadBalancer
+var serviceGaps = []gap[corev1.Service]{
+	{"metadata.annotations[" + corev1.AnnotationTopologyMode + "]", "use spec.trafficDistribution", func(s *corev1.Service) bool {
+		return strings.EqualFold(s.Annotations[corev1.AnnotationTopologyMode], "auto")
 	}},
 }
 
@@ -112,7 +113,7 @@ func gapWarnings(obj object.Object) []string {
 	case *batchv1.CronJob:
 		return podWarnings("spec.jobTemplate.spec.template.spec.", &typed.Spec.JobTemplate.Spec.Template.Spec)
 	case *corev1.Service:
-		return warnings(nil, serviceGaps, "spec.", &typed.Spec)
+		return warnings(nil, serviceGaps, "", typed)
 	}
 	return nil
 }

@@ -46,19 +46,8 @@ import (
 	"github.com/proa-project/proa/internal/store"
 )
 
-// The default address plan.
-var (
-	PodRange     = netip.MustParsePrefix("10.244.0.0/16")
-	ServiceRange = netip.MustParsePrefix("10.96.0.0/16")
-	APIAddress   = ServiceRange.Addr().Next()
-	DNSAddress   = netip.MustParseAddr("10.96.0.10")
-)
-
 // DefaultEventTTL is upstream's.
 const DefaultEventTTL = time.Hour
-
-// Domain ends the cluster's DNS names.
-const Domain = "cluster.local"
 
 // The parts that can be disabled.
 const (

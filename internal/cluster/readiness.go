@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/proa-project/proa/internal/controller"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/controller/nodelifecycle"
 	"github.com/proa-project/proa/internal/kinds"
+	"github.com/proa-project/proa/internal/node"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/store"
 )
@@ -37,14 +39,22 @@ func (c *Cluster) takesPods(node *corev1.Node) bool {
 
 func keepsTaints(c controller.Controller) bool { return c.Name == "node-lifecycle-controller" }
 
-// AwaitReady returns once the named nodes take Pods. It is for the real clock.
+// lacksNetwork reports whether a node waits for a network plugin, which is most often installed through the API.
+func lacksNetwork(n *corev1.Node) bool {
+	return slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool { return strings.HasPrefix(c.Message, node.NetworkNotReady) })
+}
+
+// Started reports whether a node has come as far as it can by itself.
+func Started(node *corev1.Node) bool { return Ready(node) || lacksNetwork(node) }
+
+// AwaitReady returns once the named nodes take Pods, or wait for a network plugin. It is for the real clock.
 func (c *Cluster) AwaitReady(ctx context.Context, names []string) error {
 	if len(names) == 0 {
 		return nil
 	}
 	waiting, done := sets.New(names...), make(chan struct{})
 	cancel := c.API.View(kinds.Node.Resource()).Subscribe(object.Query{}, func(change store.Change) {
-		if node, _ := change.New.Object().(*corev1.Node); node != nil && waiting.Has(node.Name) && c.takesPods(node) {
+		if node, _ := change.New.Object().(*corev1.Node); node != nil && waiting.Has(node.Name) && (c.takesPods(node) || lacksNetwork(node)) {
 			if waiting.Delete(node.Name); len(waiting) == 0 {
 				close(done)
 			}

@@ -83,7 +83,7 @@ func (h *Host) start(ctx context.Context, dir *datadir.Dir) error {
 	if h.opened = n.opened; err != nil {
 		return err
 	}
-	h.gateway, h.keepSocket = n.network.Gateway(), n.runtime.KeepSocket
+	h.gateway, h.keepSocket = n.network.Gateways()[0], n.runtime.KeepSocket
 	if err := h.serve(); err != nil || !o.Joinable {
 		return err
 	}
@@ -132,10 +132,8 @@ func (h *Host) serve() error {
 		return fmt.Errorf("%w: choose another port with --port", err)
 	}
 	h.cluster.Serve(listener)
-	if err := h.startDNS(); err != nil {
-		return err
-	}
-	return h.startRouter()
+	h.startRouter()
+	return h.startDNS()
 }
 
 // API returns where Pods reach the API.

@@ -1,6 +1,7 @@
 package hostnode
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -31,7 +32,7 @@ import (
 type Node struct {
 	cluster  *plane
 	network  *network.Host
-	runtime  engine
+	runtime  heldRuntime
 	settings *kubeletconfig.Settings
 	// shared is the directory with the images, which the nodes of one machine have in common.
 	shared *datadir.Dir
@@ -70,15 +71,15 @@ func (n *Node) start(dir *datadir.Dir, place placement, shares int) error {
 	if err != nil {
 		return err
 	}
-	if err := checkSameRuntime(dir, n.settings.RuntimeEndpoint); err != nil {
+	if err := cmp.Or(checkSameRuntime(dir, n.settings.RuntimeEndpoint), checkSameLinks(dir, place)); err != nil {
 		return err
 	}
-	place.foreign = n.settings.RuntimeEndpoint != ""
+	place.cri = n.settings.RuntimeEndpoint != ""
 	if n.network, err = openNetwork(c, dir, place); err != nil {
 		return err
 	}
 	n.opened = append(n.opened, n.network)
-	if n.runtime, err = n.openRuntime(dir, enforced(n.settings, config.Capacity)); err != nil {
+	if n.runtime, err = n.openRuntime(dir, place, &config); err != nil {
 		return err
 	}
 	n.opened = append(n.opened, n.runtime)
@@ -87,8 +88,8 @@ func (n *Node) start(dir *datadir.Dir, place placement, shares int) error {
 	if err != nil {
 		return err
 	}
-	runNetwork(c, n.network, dir.NodeName, place)
-	describeNetwork(&config, n.network, place)
+	n.opened = append(n.opened, runNetwork(c, n.network, dir.NodeName, place))
+	config.Addresses, config.PodRanges = n.network.Addresses(), n.network.NodeRanges()
 	config.Runtime, config.Prober, config.Volumes = guarded, probe.Prober{Runtime: n.runtime}, volume.Host{Dir: dir.Path(datadir.Volumes)}
 	config.Images = &images.Keeper{
 		Runtime: n.runtime, Dir: n.shared.Path(datadir.Pulls), CredentialFiles: credentialFiles(n.shared), Policy: n.settings.Images, Now: c.Now,

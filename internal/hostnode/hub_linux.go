@@ -16,6 +16,7 @@ import (
 	"github.com/proa-project/proa/internal/datadir"
 	"github.com/proa-project/proa/internal/join"
 	"github.com/proa-project/proa/internal/network"
+	"github.com/proa-project/proa/internal/runtime"
 )
 
 // revivalDelay is how long a node whose process has died stays down.
@@ -39,9 +40,9 @@ func (h *Host) startHub(ctx context.Context, dir *datadir.Dir) error {
 	if err != nil {
 		return err
 	}
-	h.opened, h.gateway = append(h.opened, links), links.Gateway()
+	h.opened, h.gateway = append(h.opened, links), links.Gateways()[0]
 	h.keepSocket = func(_ string, open func() (*os.File, error)) (*os.File, error) { return open() }
-	runNetwork(c, links, "", place)
+	h.opened = append(h.opened, runNetwork(c, links, "", place))
 	if err := h.serve(); err != nil {
 		return err
 	}
@@ -93,7 +94,7 @@ func (h *Host) prepareSpoke(ctx context.Context, dir *datadir.Dir, links *networ
 		if err := in.make(dir); err != nil {
 			return err
 		}
-		if _, err := links.Connect(ctx, types.UID(dir.NodeName), in.path("net")); err != nil {
+		if _, err := links.Connect(ctx, runtime.PodName{UID: types.UID(dir.NodeName)}, in.path("net")); err != nil {
 			return err
 		}
 		if err := os.WriteFile(in.path(linkedFile), nil, 0o600); err != nil {

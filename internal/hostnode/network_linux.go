@@ -1,16 +1,18 @@
 package hostnode
 
 import (
-	"cmp"
+	"fmt"
+	"io"
 	"log/slog"
 	"net/netip"
+	"slices"
 
 	"github.com/proa-project/proa/internal/cluster"
 	"github.com/proa-project/proa/internal/datadir"
 	"github.com/proa-project/proa/internal/network"
 	"github.com/proa-project/proa/internal/network/peers"
 	"github.com/proa-project/proa/internal/network/proxy"
-	"github.com/proa-project/proa/internal/node"
+	"github.com/proa-project/proa/internal/simulator"
 )
 
 // The sites of a placement.
@@ -29,38 +31,58 @@ type placement struct {
 	exposed bool
 	// cniDir, if set, holds a CNI configuration that takes the place of the built-in links. Its plugins are in cniBinDir.
 	cniDir, cniBinDir string
-	// foreign leaves the linking of Pods to a CRI runtime.
-	foreign bool
+	// cri leaves the linking of Pods, and their host ports, to a CRI runtime.
+	cri bool
 }
+
+func (p placement) foreign() bool { return p.cri || p.cniDir != "" }
+
+// hubRanges are where the nodes of one machine get their addresses, by family.
+var hubRanges = []netip.Prefix{netip.MustParsePrefix("10.243.0.0/16"), netip.MustParsePrefix("fd00:10:243::/56")}
 
 // openNetwork keeps a hub's records apart from a node's.
 func openNetwork(c *plane, dir *datadir.Dir, place placement) (*network.Host, error) {
 	config := network.Config{
-		Dir: dir.Path(datadir.Network), ID: dir.ID, Log: c.Log, Foreign: place.foreign,
-		Site: place.site, Address: Address(place.address), Overlay: place.overlay,
-		PodRange: c.Plan.Pods[0], ServiceRange: c.Plan.Services[0], DNSAddress: c.Plan.DNS(),
+		Dir: dir.Path(datadir.Network), ID: dir.ID, Log: c.Log, Foreign: place.foreign(),
+		Site: place.site, Overlay: place.overlay, Exposed: place.exposed, NoProxy: !c.Enabled(cluster.Proxy),
 	}
-	if place.site == hub {
-		config.Dir, config.PodRange = dir.Path(datadir.Hub), netip.MustParsePrefix("10.243.0.0/16")
-	} else if len(place.ranges) > 0 {
-		config.PodRange = place.ranges[0]
+	for i, pods := range c.Plan.Pods {
+		ofFamily := func(ranges []netip.Prefix) netip.Prefix {
+			if i := slices.IndexFunc(ranges, func(r netip.Prefix) bool { return r.Addr().Is4() == pods.Addr().Is4() }); i >= 0 {
+				return ranges[i]
+			}
+			return netip.Prefix{}
+		}
+		family := network.Ranges{Pods: pods, Services: c.Plan.Services[i], Balancers: ofFamily(c.Plan.Balancers), Node: ofFamily(place.ranges)}
+		if family.Address = Address(place.address); i > 0 {
+			family.Address = sourceTo("[2001:db8::1]:9")
+		}
+		if place.site == hub {
+			config.Dir, family.Pods = dir.Path(datadir.Hub), hubRanges[i]
+			if i := slices.IndexFunc(slices.Concat(c.Plan.Pods, c.Plan.Services, c.Plan.Balancers), family.Pods.Overlaps); i >= 0 {
+				return nil, fmt.Errorf("the nodes of one machine get their addresses from %s: keep the cluster's ranges clear of it", family.Pods)
+			}
+		}
+		// A Node that is older than its cluster's second family has no range in it.
+		if len(place.ranges) == 0 || family.Node.IsValid() {
+			config.Families = append(config.Families, family)
+		}
 	}
 	return network.Open(config)
 }
 
 // runNetwork starts the components that keep the kernel in step. A hub has no name.
-func runNetwork(c *plane, host *network.Host, name string, place placement) {
+func runNetwork(c *plane, host *network.Host, name string, place placement) io.Closer {
 	if place.site == hub || place.site == machine {
 		c.Run("peers", peers.Component(host, name, c.Plan.Pods))
 	}
-	if c.Enabled(cluster.Proxy) {
-		c.Run("proxy", proxy.Component(realEndpoints{host}, name))
-	}
-}
-
-// describeNetwork tells the agent its addresses.
-func describeNetwork(config *node.Config, host *network.Host, place placement) {
-	config.Address, config.PodRange = cmp.Or(Address(place.address), host.Gateway()), host.NodeRange()
+	health := new(proxy.Health)
+	c.Run("proxy", proxy.Component(proxy.Config{
+		// A connection to a simulated Pod would follow the default route, to whoever really has that address.
+		Place:  proxy.Place{Node: name, Addresses: host.Addresses(), Gateways: host.Gateways(), Simulated: simulator.Owns},
+		Kernel: host, Health: health, Services: c.Enabled(cluster.Proxy), HostPorts: place.site != hub && !place.cri,
+	}))
+	return health
 }
 
 func removeNetwork(dir, id string, log *slog.Logger) error {

@@ -21,17 +21,25 @@ type Options struct {
 }
 
 // Address returns the address that was given, else the source address of the default route, else
-// the zero value. Connecting a UDP socket sends nothing.
+// the zero value.
 func Address(given netip.Addr) netip.Addr {
 	if given.IsValid() {
 		return given
 	}
-	connection, err := net.Dial("udp4", "203.0.113.1:9")
+	return sourceTo("203.0.113.1:9")
+}
+
+// sourceTo sends nothing, as that is how connecting a UDP socket works.
+func sourceTo(somewhere string) netip.Addr {
+	connection, err := net.Dial("udp", somewhere)
 	if err != nil {
 		return netip.Addr{}
 	}
 	defer func() { _ = connection.Close() }()
-	return connection.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap()
+	if source := connection.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap(); source.IsGlobalUnicast() {
+		return source
+	}
+	return netip.Addr{}
 }
 
 // Joining describes a node whose control plane is in another process.

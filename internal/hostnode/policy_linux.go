@@ -21,7 +21,7 @@ func (n *Node) guard(dir *datadir.Dir, place placement) (_ runtime.Runtime, err 
 	if !c.Enabled(cluster.Policy) {
 		return n.runtime, removeGuard(dir)
 	}
-	rules := policy.TableConfig{ID: dir.ID, Foreign: place.foreign || place.cniDir != "", Log: c.Log}
+	rules := policy.TableConfig{ID: dir.ID, Foreign: place.foreign(), Log: c.Log}
 	if place.site == spoke {
 		if rules.Trusted, err = hubAddresses(); err != nil {
 			return nil, err

@@ -170,7 +170,7 @@ func (r *Remote) start(ctx context.Context, dir *datadir.Dir, n *Node, place pla
 	renewing.Go(func() { r.credential.KeepFresh(renewal, dir.Path(datadir.Credential), r.log) })
 	r.running = append(r.running, closer(renewing.Wait), closer(stop))
 	return r.awaitNode(ctx, "the node to be Ready", func(found *corev1.Node) bool {
-		return cluster.Ready(found) && slices.Contains(found.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: place.address.String()})
+		return cluster.Started(found) && slices.Contains(found.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: place.address.String()})
 	})
 }
 

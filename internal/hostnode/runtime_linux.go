@@ -6,20 +6,18 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net/netip"
 	"os"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/proa-project/proa/internal/datadir"
+	"github.com/proa-project/proa/internal/node"
 	"github.com/proa-project/proa/internal/runtime"
 	"github.com/proa-project/proa/internal/runtime/cri"
 	"github.com/proa-project/proa/internal/runtime/image"
 	"github.com/proa-project/proa/internal/runtime/oci"
 )
 
-// engine is a runtime as a real node holds it.
-type engine interface {
+// heldRuntime is a runtime as a real node holds it.
+type heldRuntime interface {
 	runtime.Runtime
 	io.Closer
 	KeepSocket(name string, open func() (*os.File, error)) (*os.File, error)
@@ -48,12 +46,24 @@ func checkSameRuntime(dir *datadir.Dir, endpoint string) error {
 	return nil
 }
 
-func (n *Node) openRuntime(dir *datadir.Dir, settings runtime.Settings) (engine, error) {
+// openRuntime also tells the agent how to learn whether the network is ready.
+func (n *Node) openRuntime(dir *datadir.Dir, place placement, agent *node.Config) (heldRuntime, error) {
+	settings := enforced(n.settings, agent.Capacity)
 	if endpoint := n.settings.RuntimeEndpoint; endpoint != "" {
-		return cri.New(cri.Config{
+		other, err := cri.New(cri.Config{
 			Endpoint: endpoint, Dir: dir.Path(datadir.CRI), ID: dir.ID,
-			PodRange: n.network.NodeRange(), Addressed: n.network.SetPods, Settings: settings, Log: n.cluster.Log,
+			PodRanges: n.network.NodeRanges(), Addressed: n.network.SetPods, Settings: settings, Log: n.cluster.Log,
 		})
+		agent.CheckNetwork = other.CheckNetwork
+		return other, err
+	}
+	var links runtime.Network = n.network
+	if place.cniDir != "" {
+		plugins, err := openPlugins(dir, place, n.network)
+		if err != nil {
+			return nil, err
+		}
+		links, agent.CheckNetwork = plugins, plugins.Check
 	}
 	// The records of a runtime that was used before would be out of date when it is next used.
 	if err := os.RemoveAll(dir.Path(datadir.CRI)); err != nil {
@@ -65,7 +75,7 @@ func (n *Node) openRuntime(dir *datadir.Dir, settings runtime.Settings) (engine,
 	}
 	return oci.New(oci.Config{
 		Dir: dir.Path(datadir.Runtime), ID: dir.ID, HandlerDir: n.shared.Path(datadir.Handlers),
-		Images: images, Network: n.network, Settings: settings, Log: n.cluster.Log,
+		Images: images, Network: links, Settings: settings, Log: n.cluster.Log,
 	})
 }
 
@@ -73,14 +83,9 @@ func shutDownRuntime(ctx context.Context, dir *datadir.Dir, log *slog.Logger) er
 	if endpoint, _ := cri.Recorded(dir.Path(datadir.CRI)); endpoint != "" {
 		return cri.Shutdown(ctx, cri.Config{Dir: dir.Path(datadir.CRI), ID: dir.ID, Log: log})
 	}
-	return oci.Shutdown(ctx, oci.Config{Dir: dir.Path(datadir.Runtime), ID: dir.ID, Network: doomedNetwork{}, Log: log})
+	links, err := recordedLinks(dir)
+	if err != nil {
+		return err
+	}
+	return oci.Shutdown(ctx, oci.Config{Dir: dir.Path(datadir.Runtime), ID: dir.ID, Network: links, Log: log})
 }
-
-// doomedNetwork stands for a network that is about to be removed whole.
-type doomedNetwork struct{}
-
-func (doomedNetwork) Connect(context.Context, types.UID, string) ([]netip.Addr, error) {
-	return nil, errors.New("the node is shutting down")
-}
-
-func (doomedNetwork) Disconnect(context.Context, types.UID) error { return nil }

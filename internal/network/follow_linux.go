@@ -1,24 +1,30 @@
 package network
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
+	"github.com/google/nftables"
 	"github.com/vishvananda/netlink"
 )
 
 // followLinks lets Pods use the links that the host gains later, such as a VPN's. It goes by
 // their addresses, since Pods' links cause no news of those.
 func (h *Host) followLinks() error {
+	if h.config.Foreign {
+		return nil
+	}
 	updates, stop, stopped := make(chan netlink.AddrUpdate), make(chan struct{}), make(chan struct{})
 	if err := netlink.AddrSubscribe(updates, stop); err != nil {
 		return fmt.Errorf("follow the host's addresses: %w", err)
 	}
-	h.stopFollowing = sync.OnceFunc(func() {
+	h.stops = append(h.stops, sync.OnceFunc(func() {
 		close(stop)
 		<-stopped
-	})
+	}))
 	go func() {
 		defer close(stopped)
 		for update := range updates {
@@ -29,7 +35,7 @@ func (h *Host) followLinks() error {
 			if err != nil || strings.HasPrefix(link.Attrs().Name, namePrefix) {
 				continue
 			}
-			if err := h.reopenLinks(); err != nil {
+			if err := h.revisit(h.openLinks); err != nil {
 				h.config.Log.Warn("Pods cannot reach the outside through a new link", "link", link.Attrs().Name, "error", err)
 			}
 		}
@@ -37,7 +43,37 @@ func (h *Host) followLinks() error {
 	return nil
 }
 
-func (h *Host) reopenLinks() error {
+// followRules puts back what another program takes from the rules, as a firewall does when it is reloaded.
+func (h *Host) followRules() error {
+	ours := ofEach(h, func(s *stack) *nftables.Table { return s.table })
+	dockers := ofEach(h, func(s *stack) *nftables.Table { return dockerChain(s.family).Table })
+	stop, err := h.rules.Monitor(func(touched []*nftables.Table) {
+		err := h.revisit(func(recorded record, found hostNetwork) (err error) {
+			if slices.ContainsFunc(touched, func(t *nftables.Table) bool { return slices.Contains(ours, t) }) {
+				h.config.Log.Warn("another program has changed the cluster's network rules; putting them back")
+				err = errors.Join(h.locked(h.restore), h.openLinks(recorded, found))
+			}
+			return errors.Join(err, h.locked(h.joinDocker))
+		})
+		if err != nil {
+			h.config.Log.Warn("cannot put the cluster's network rules back", "error", err)
+		}
+	}, slices.Concat(ours, dockers)...)
+	if err != nil {
+		return fmt.Errorf("follow the host's nftables rules: %w", err)
+	}
+	h.stops = append(h.stops, stop)
+	return nil
+}
+
+func (h *Host) locked(work func() error) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return work()
+}
+
+// revisit does some work on the host as it is now, unless the cluster has been removed from it.
+func (h *Host) revisit(work func(record, hostNetwork) error) error {
 	unlock, err := lockHost()
 	if err != nil {
 		return err
@@ -48,8 +84,8 @@ func (h *Host) reopenLinks() error {
 		return err
 	}
 	recorded, err := readRecord(h.config, found)
-	if err != nil || !recorded.NodeRange.IsValid() {
+	if err != nil || len(recorded.NodeRanges) == 0 {
 		return err
 	}
-	return h.openLinks(recorded, found)
+	return work(recorded, found)
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"slices"
 	"strings"
 
@@ -13,6 +12,8 @@ import (
 	"github.com/google/nftables/binaryutil"
 	"github.com/google/nftables/expr"
 	"github.com/vishvananda/netlink"
+
+	"github.com/proa-project/proa/internal/network/internal/nft"
 )
 
 // Answers to Pods come in on the host's links, so those must forward. Proa turns that on
@@ -30,22 +31,23 @@ func openedSet() *nftables.Set {
 	return &nftables.Set{Table: sharedTable(), ID: 1, Name: "opened", KeyType: nftables.TypeIFIndex, KeyByteOrder: binaryutil.NativeEndian}
 }
 
-func forwards(link string) bool {
-	value, _ := os.ReadFile(optionPath("ipv4", link, "forwarding"))
-	return strings.TrimSpace(string(value)) != "0"
-}
+func forwards(link string) bool { return setting(optionPath("ipv4", link, "forwarding")) != "0" }
 
 // openedLinks returns the links that forward for Proa alone. The cluster's own record stands
 // in for a table that something flushed.
-func openedLinks(f *firewall, recorded []int) ([]int, error) {
+func openedLinks(f *nft.Conn, recorded []int) ([]int, error) {
 	if forwards("all") {
 		return nil, nil
 	}
 	opened := slices.Clone(recorded)
-	if exists, err := f.hasTable(sharedTable()); !exists {
-		return opened, err
-	}
-	elements, err := f.conn.GetSetElements(openedSet())
+	var elements []nftables.SetElement
+	err := f.Do(func(c *nftables.Conn) error {
+		exists, err := nft.Exists(c, sharedTable())
+		if exists {
+			elements, err = c.GetSetElements(openedSet())
+		}
+		return err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("read the nftables table %s: %w", namePrefix, err)
 	}
@@ -59,7 +61,10 @@ func openedLinks(f *firewall, recorded []int) ([]int, error) {
 func (h *Host) openLinks(recorded record, found hostNetwork) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	opened, err := guardForwarding(&h.firewall, recorded.Opened, found.links)
+	if h.config.Foreign {
+		return writeRecord(h.config, recorded)
+	}
+	opened, err := guardForwarding(&h.rules, recorded.Opened, found.links)
 	if err != nil {
 		return err
 	}
@@ -71,7 +76,7 @@ func (h *Host) openLinks(recorded record, found hostNetwork) error {
 }
 
 // guardForwarding returns the links to open, which it has made safe to open.
-func guardForwarding(f *firewall, recorded []int, links []netlink.Link) ([]int, error) {
+func guardForwarding(f *nft.Conn, recorded []int, links []netlink.Link) ([]int, error) {
 	before, err := openedLinks(f, recorded)
 	if err != nil {
 		return nil, err
@@ -86,17 +91,17 @@ func guardForwarding(f *firewall, recorded []int, links []netlink.Link) ([]int, 
 			elements = append(elements, nftables.SetElement{Key: native32(uint32(index))})
 		}
 	}
-	err = f.change(func(c *nftables.Conn) error {
+	err = f.Do(func(c *nftables.Conn) error {
 		table, set := c.AddTable(sharedTable()), openedSet()
 		if err := c.AddSet(set, nil); err != nil {
 			return err
 		}
 		c.FlushSet(set)
 		// What passes was asked for by another program's rules, or answers what was.
-		setChain(c, hooked(table, "forward", nftables.ChainTypeFilter, nftables.ChainHookForward, priorityFilter),
-			rule(match{&expr.Meta{Key: expr.MetaKeyIIF, Register: 1}, lookup(set)}, outLink(isNot, namePrefix),
-				connection(isNot, expr.CtKeySTATE, stateKnown), connection(isNot, expr.CtKeySTATUS, statusDNAT), drop()))
-		return inChunks(c.SetAddElements, set, elements)
+		setChain(c, hooked(table, "forward", filter, nftables.ChainHookForward, priorityFilter),
+			rule(match{&expr.Meta{Key: expr.MetaKeyIIF, Register: 1}, &expr.Lookup{SourceRegister: 1, SetName: set.Name}}, outLink(isNot, namePrefix),
+				connection(isNot, expr.CtKeySTATE, stateKnown), translated(isNot), drop()))
+		return nft.InChunks(c.SetAddElements, set, elements)
 	})
 	if err != nil {
 		return nil, explain(err, "guard forwarding", "nf_tables and nft_ct")
@@ -115,7 +120,7 @@ func setForwarding(indexes []int, links []netlink.Link, value string) error {
 	return nil
 }
 
-func restoreForwarding(f *firewall, recorded []int, links []netlink.Link) error {
+func restoreForwarding(f *nft.Conn, recorded []int, links []netlink.Link) error {
 	opened, err := openedLinks(f, recorded)
 	if err != nil {
 		return err
@@ -123,5 +128,23 @@ func restoreForwarding(f *firewall, recorded []int, links []netlink.Link) error 
 	if err := setForwarding(opened, links, "0"); err != nil {
 		return err
 	}
-	return f.deleteTable(sharedTable())
+	return f.Delete(sharedTable())
+}
+
+// forceForwarding lets one link forward IPv6, since Linux 6.17.
+const forceForwarding = "force_forwarding"
+
+// allowIPv6 leaves the host's own links alone: one that forwards IPv6 stops listening to routers.
+func (h *Host) allowIPv6() error {
+	switch all := setting(optionPath("ipv6", "all", "forwarding")); {
+	case all == "":
+		return errors.New("this host has no IPv6: turn it on, or leave the IPv6 ranges out")
+	case all != "0", h.config.Foreign:
+		return nil
+	case h.config.Site == Spoke:
+		return setLinkOption("ipv6", "all", "forwarding", "1")
+	case h.config.Site != Machine && setting(optionPath("ipv6", "all", forceForwarding)) != "":
+		return nil
+	}
+	return errors.New("dual stack needs this host to forward IPv6: set net.ipv6.conf.all.forwarding to 1, and accept_ra to 2 on any link that learns its routes from a router")
 }

@@ -18,8 +18,9 @@ import (
 	"github.com/vishvananda/netns"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/proa-project/proa/internal/cluster"
 	"github.com/proa-project/proa/internal/network"
+	"github.com/proa-project/proa/internal/network/addressing"
+	proaruntime "github.com/proa-project/proa/internal/runtime"
 	"github.com/proa-project/proa/internal/testhost"
 )
 
@@ -33,6 +34,8 @@ const (
 	hostOutside, outsideAddress = "198.51.100.1", "198.51.100.2"
 )
 
+var plan = addressing.Default()
+
 func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
@@ -43,8 +46,8 @@ func check(t testing.TB, err error) {
 func newConfig(t testing.TB, id string) network.Config {
 	testhost.Require(t)
 	config := network.Config{
-		Dir: t.TempDir(), ID: id, Log: slog.New(slog.DiscardHandler),
-		PodRange: cluster.PodRange, ServiceRange: cluster.ServiceRange, DNSAddress: cluster.DNSAddress,
+		Dir: t.TempDir(), ID: id, Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
+		Families: []network.Ranges{{Pods: plan.Pods[0], Services: plan.Services[0], Balancers: plan.Balancers[0], Address: netip.MustParseAddr(testhost.Address)}},
 	}
 	t.Cleanup(func() { check(t, network.Remove(config)) })
 	return config
@@ -61,7 +64,8 @@ func open(t testing.TB, config network.Config) *network.Host {
 // place is a network namespace. The zero place is the test host.
 type place struct {
 	namespace netns.NsHandle
-	address   string
+	// address6 is set only with two families.
+	address, address6 string
 }
 
 var theHost place
@@ -103,9 +107,11 @@ func (p place) do(work func() error) error {
 func newPod(t testing.TB, host *network.Host, uid types.UID) place {
 	t.Helper()
 	pod := newPlace(t)
-	addresses, err := host.Connect(context.Background(), uid, pod.path())
+	addresses, err := host.Connect(context.Background(), proaruntime.PodName{UID: uid}, pod.path())
 	check(t, err)
-	pod.address = addresses[0].String()
+	if pod.address = addresses[0].String(); len(addresses) > 1 {
+		pod.address6 = addresses[1].String()
+	}
 	return pod
 }
 
@@ -137,7 +143,7 @@ func addAddress(name, cidr string) error {
 func (p place) serve(t testing.TB, name string) {
 	var listener net.Listener
 	check(t, p.do(func() (err error) {
-		listener, err = net.Listen("tcp4", ":8080")
+		listener, err = net.Listen("tcp", ":8080")
 		return err
 	}))
 	t.Cleanup(func() { _ = listener.Close() })
@@ -162,7 +168,7 @@ func (p place) serve(t testing.TB, name string) {
 
 func (p place) listenUDP(t testing.TB, address string) (conn net.PacketConn) {
 	check(t, p.do(func() (err error) {
-		conn, err = net.ListenPacket("udp4", address)
+		conn, err = net.ListenPacket("udp", address)
 		return err
 	}))
 	t.Cleanup(func() { _ = conn.Close() })
@@ -207,6 +213,15 @@ func (p place) expectNothing(t testing.TB, address string) {
 	t.Helper()
 	if got, err := p.ask("tcp", address, silence); err == nil {
 		t.Errorf("%q reached %s: %q", p.address, address, got)
+	}
+}
+
+// expectSilence is for what is dropped, and not refused.
+func (p place) expectSilence(t testing.TB, address string) {
+	t.Helper()
+	got, err := p.ask("tcp", address, silence)
+	if failure, ok := errors.AsType[net.Error](err); !ok || !failure.Timeout() {
+		t.Errorf("%s from %q: got %q, %v; want no answer", address, p.address, got, err)
 	}
 }
 

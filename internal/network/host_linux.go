@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -14,6 +15,8 @@ import (
 	"github.com/google/nftables"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/proa-project/proa/internal/network/internal/nft"
 )
 
 // namePrefix starts the name of every cluster's links and tables.
@@ -22,48 +25,39 @@ const namePrefix = "proa"
 // Host is a cluster's network on this host. Its methods may be called from any goroutine.
 type Host struct {
 	config    Config
-	nodeRange netip.Prefix
+	stacks    []*stack
 	mtu       int
 	addresses *addressBook
-	// foreignGateway is the gateway of a Foreign host, which lies outside nodeRange.
-	foreignGateway netip.Addr
-	// stopFollowing ends followLinks.
-	stopFollowing func()
+	// stops ends what goes on in the background.
+	stops []func()
 
-	mu       sync.Mutex // guards the rest
-	firewall firewall
-	// foreignPods has the addresses that SetPods was last given.
+	mu    sync.Mutex // guards the rest, and the stacks' ledgers
+	rules nft.Conn
+	// foreignPods and peers are nil until they have been set.
 	foreignPods []netip.Addr
 	peers       []Peer
-	held        Services
-	// sizes counts the held frontends by their number of endpoints.
-	sizes map[int]int
-	// ruled holds the sizes that have a rule.
-	ruled map[int]bool
+	// inStep is true while the kernel holds what the ledgers do.
+	inStep bool
 }
 
 // Open sets the host up for a cluster, or takes over what an earlier Open left running.
 func Open(config Config) (*Host, error) {
-	if err := config.check(); err != nil {
+	if err := config.checkID(); err != nil {
 		return nil, err
 	}
 	unlock, err := lockHost()
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{config: config, stopFollowing: func() {}}
+	h := &Host{config: config}
 	err = h.setUp()
-	unlock()
-	if err != nil {
+	if unlock(); err != nil {
 		return nil, errors.Join(err, h.Close())
 	}
 	return h, nil
 }
 
 func (h *Host) setUp() error {
-	if h.config.Foreign {
-		return h.setUpForeign()
-	}
 	if err := h.followLinks(); err != nil {
 		return err
 	}
@@ -75,35 +69,98 @@ func (h *Host) setUp() error {
 	if err != nil {
 		return err
 	}
-	if h.nodeRange, err = chooseRange(h.config, recorded.NodeRange, found); err != nil {
-		return err
+	earlier := recorded.NodeRanges
+	recorded.NodeRanges, h.mtu = nil, h.config.podMTU(found)
+	for _, ranges := range h.config.Families {
+		s, err := h.newStack(ranges, earlier, found)
+		if err != nil {
+			return err
+		}
+		h.stacks, recorded.NodeRanges = append(h.stacks, s), append(recorded.NodeRanges, s.Node)
 	}
-	recorded.NodeRange, h.mtu = h.nodeRange, h.config.podMTU(found)
 	if h.addresses, err = openAddressBook(h.config, found.links); err != nil {
 		return err
 	}
 	// Rules come first, so that no address is ever reachable without them.
-	if err := h.firewall.change(h.declareTable); err != nil {
-		return explain(err, "make an nftables table", "nf_tables, nft_chain_nat, nft_ct, nft_fib_ipv4, nft_masq, nft_nat and nft_reject_ipv4")
+	if err := h.change((*stack).declare); err != nil {
+		return explain(err, "make an nftables table", "nf_tables, nft_chain_nat, nft_ct, nft_fib, nft_masq, nft_nat and nft_reject")
 	}
 	if err := h.openLinks(recorded, found); err != nil {
 		return err
 	}
-	return h.addGateway(found)
+	if err := h.addGateway(found); err != nil {
+		return err
+	}
+	if err := h.passFirewalls(); err != nil {
+		return err
+	}
+	return h.followRules()
 }
 
-// NodeRange returns the addresses of this node's Pods.
-func (h *Host) NodeRange() netip.Prefix { return h.nodeRange }
+func (h *Host) newStack(ranges Ranges, earlier []netip.Prefix, found hostNetwork) (s *stack, err error) {
+	s = &stack{family: familyOf(ranges.Pods.Addr()), Ranges: ranges, host: h}
+	if s.table = h.config.table(s.family); s.family == ipv6 {
+		if err := h.allowIPv6(); err != nil {
+			return nil, err
+		}
+	}
+	if s.Node, err = chooseRange(h.config, ranges, earlier, found); err != nil {
+		return nil, err
+	}
+	if s.gateway = s.Node.Addr().Next(); h.config.Foreign {
+		s.gateway, err = s.foreignGateway(found)
+	}
+	return s, err
+}
 
-// Gateway returns the host's own address, which only it and its Pods can reach.
-func (h *Host) Gateway() netip.Addr { return cmp.Or(h.foreignGateway, h.nodeRange.Addr().Next()) }
+// stackOf returns nil for an address of a family that the node lacks.
+func (h *Host) stackOf(address netip.Addr) *stack {
+	if i := slices.IndexFunc(h.stacks, func(s *stack) bool { return s.family == familyOf(address) }); i >= 0 {
+		return h.stacks[i]
+	}
+	return nil
+}
+
+// change makes the changes that describe asks for in every family, in one step.
+func (h *Host) change(describe func(*stack, *nftables.Conn) error) error {
+	return h.rules.Do(func(c *nftables.Conn) (err error) {
+		for _, s := range h.stacks {
+			err = errors.Join(err, describe(s, c))
+		}
+		return err
+	})
+}
+
+func ofEach[T any](h *Host, get func(*stack) T) (all []T) {
+	for _, s := range h.stacks {
+		all = append(all, get(s))
+	}
+	return all
+}
+
+// NodeRanges returns the addresses of this node's Pods, in each family.
+func (h *Host) NodeRanges() []netip.Prefix {
+	return ofEach(h, func(s *stack) netip.Prefix { return s.Node })
+}
+
+// Gateways returns the host's own addresses that only it and the cluster can reach.
+func (h *Host) Gateways() []netip.Addr {
+	return ofEach(h, func(s *stack) netip.Addr { return s.gateway })
+}
+
+// Addresses returns the node's, which are its gateways where it has no other.
+func (h *Host) Addresses() []netip.Addr {
+	return ofEach(h, func(s *stack) netip.Addr { return cmp.Or(s.Address, s.gateway) })
+}
 
 // Close leaves the network working.
 func (h *Host) Close() error {
-	h.stopFollowing()
+	for _, stop := range h.stops {
+		stop()
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.firewall.close()
+	return h.rules.Close()
 }
 
 // Remove undoes Open and every Connect, however far they got. Only Dir and ID matter. It
@@ -121,8 +178,8 @@ func Remove(config Config) (err error) {
 	if err != nil {
 		return err
 	}
-	var f firewall
-	defer func() { err = errors.Join(err, f.close()) }()
+	var f nft.Conn
+	defer func() { err = errors.Join(err, f.Close()) }()
 	// A damaged record must not stop the rest: the kernel knows what matters.
 	recorded, _ := readRecord(config, found)
 	if !found.hasOtherCluster(config) {
@@ -140,13 +197,13 @@ func Remove(config Config) (err error) {
 			}
 		}
 	}
-	if err := f.deleteTable(config.table()); err != nil {
+	if err := errors.Join(f.Delete(config.table(ipv4), config.table(ipv6)), leaveDocker(&f, config)); err != nil || found.link(config.gatewayLink()) == nil {
 		return err
 	}
-	if recorded.NodeRange.IsValid() && found.link(config.gatewayLink()) != nil {
-		return forgetFlows(func(flow *netlink.ConntrackFlow) bool { return touches(flow, recorded.NodeRange) })
+	for _, nodeRange := range recorded.NodeRanges {
+		err = errors.Join(err, forgetFlows(familyOf(nodeRange.Addr()), func(flow *netlink.ConntrackFlow) bool { return touches(flow, nodeRange) }))
 	}
-	return nil
+	return err
 }
 
 func (c Config) checkID() error {
@@ -156,23 +213,11 @@ func (c Config) checkID() error {
 	return nil
 }
 
-func (c Config) check() error {
-	switch {
-	case !c.PodRange.Addr().Is4() || c.PodRange.Bits() > nodeBits:
-		return fmt.Errorf("the Pod range %s is not an IPv4 range of /%d or more", c.PodRange, nodeBits)
-	case !c.ServiceRange.Addr().Is4() || c.ServiceRange.Overlaps(c.PodRange):
-		return fmt.Errorf("the Service range %s is not an IPv4 range apart from the Pod range %s", c.ServiceRange, c.PodRange)
-	case !c.ServiceRange.Contains(c.DNSAddress):
-		return fmt.Errorf("the DNS address %s is outside the Service range %s", c.DNSAddress, c.ServiceRange)
-	}
-	return c.checkID()
-}
-
 func (c Config) linkPrefix() string  { return namePrefix + c.ID + "-" }
 func (c Config) gatewayLink() string { return c.linkPrefix() + gatewaySuffix }
 
-func (c Config) table() *nftables.Table {
-	return &nftables.Table{Family: nftables.TableFamilyIPv4, Name: namePrefix + "-" + c.ID}
+func (c Config) table(f family) *nftables.Table {
+	return &nftables.Table{Family: f.tables, Name: namePrefix + "-" + c.ID}
 }
 
 // lockHost makes clusters take turns at what they share. The lock is on the network
@@ -208,14 +253,8 @@ func explain(err error, action, modules string) error {
 		return fmt.Errorf("cannot %s: %w", action, err)
 	case errors.Is(errno, os.ErrPermission):
 		return fmt.Errorf("cannot %s (%w): run as root, and in a container with CAP_NET_ADMIN", action, errno)
-	case unsupported(errno):
+	case nft.Lacking(errno):
 		return fmt.Errorf("cannot %s (%w): load, or use a kernel with, %s", action, errno, modules)
 	}
 	return fmt.Errorf("cannot %s: %w", action, errno)
-}
-
-// unsupported reports whether the kernel lacks a feature, or the object asked for.
-func unsupported(err error) bool {
-	return errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EPROTONOSUPPORT) ||
-		errors.Is(err, unix.EAFNOSUPPORT) || errors.Is(err, unix.ENOENT)
 }

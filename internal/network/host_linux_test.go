@@ -33,7 +33,7 @@ func TestPodsReachEachOtherTheHostAndTheOutside(t *testing.T) {
 	b.serve(t, "b")
 	outside.serve(t, "outside")
 	theHost.serve(t, "host")
-	gateway := host.Gateway().String()
+	gateway := host.Gateways()[0].String()
 	for _, transport := range []string{"tcp", "udp"} {
 		a.expect(t, transport, b.address+":8080", "b "+a.address)
 		b.expect(t, transport, "127.0.0.1:8080", "b 127.0.0.1")
@@ -53,7 +53,7 @@ func TestOtherMachinesAreKeptOut(t *testing.T) {
 	}
 	check(t, host.ReplaceServices(oneService("10.96.0.5:80", pod)))
 	outside.expect(t, "tcp", hostOutside+":8080", "here "+outsideAddress)
-	for _, address := range []string{pod.address + ":8080", host.Gateway().String() + ":8080", "10.96.0.5:80", beyond.address + ":8080"} {
+	for _, address := range []string{pod.address + ":8080", host.Gateways()[0].String() + ":8080", "10.96.0.5:80", beyond.address + ":8080"} {
 		outside.expectNothing(t, address)
 	}
 }
@@ -103,7 +103,7 @@ func TestAddressesRestAndSurviveARestart(t *testing.T) {
 	for i := range pods {
 		pods[i] = newPlace(t)
 		group.Go(func() {
-			addresses, err := host.Connect(ctx, types.UID(fmt.Sprint(i)), pods[i].path())
+			addresses, err := host.Connect(ctx, runtime.PodName{UID: types.UID(fmt.Sprint(i))}, pods[i].path())
 			if err != nil {
 				t.Error(err)
 				return
@@ -118,7 +118,7 @@ func TestAddressesRestAndSurviveARestart(t *testing.T) {
 	host = open(t, config)
 	seen := map[string]bool{}
 	for _, pod := range append(pods, newPod(t, host, "new")) {
-		if seen[pod.address] || !host.NodeRange().Contains(netip.MustParseAddr(pod.address)) {
+		if seen[pod.address] || !host.NodeRanges()[0].Contains(netip.MustParseAddr(pod.address)) {
 			t.Errorf("%s was given twice, or is out of range", pod.address)
 		}
 		seen[pod.address] = true
@@ -132,7 +132,7 @@ func TestAddressesRestAndSurviveARestart(t *testing.T) {
 func TestAFailedConnectKeepsNoAddress(t *testing.T) {
 	host := open(t, newConfig(t, "a1"))
 	for i := range 300 { // more than the node has
-		if _, err := host.Connect(context.Background(), types.UID(fmt.Sprint(i)), os.DevNull); err == nil {
+		if _, err := host.Connect(context.Background(), runtime.PodName{UID: types.UID(fmt.Sprint(i))}, os.DevNull); err == nil {
 			t.Fatal("connected something that is no namespace")
 		}
 	}
@@ -171,7 +171,7 @@ func TestRangesAvoidTheHostsOwn(t *testing.T) {
 			got := fmt.Sprint(err)
 			if err == nil {
 				check(t, errors.Join(host.Close(), network.Remove(config)))
-				got = open(t, config).NodeRange().String() // kept, though the route has gone
+				got = open(t, config).NodeRanges()[0].String() // kept, though the route has gone
 			}
 			if !strings.HasPrefix(got, want) {
 				t.Errorf("got %q, want %q", got, want)
@@ -211,7 +211,7 @@ func TestTwoClustersShareAHostAndLeaveNothing(t *testing.T) {
 
 func TestForwardingIsRestoredThoughTheRulesWereFlushed(t *testing.T) {
 	config := newConfig(t, "a1")
-	open(t, config)
+	check(t, open(t, config).Close())
 	var rules nftables.Conn
 	rules.FlushRuleset()
 	check(t, rules.Flush())
@@ -245,4 +245,36 @@ func describeHost(t *testing.T) (facts []string) {
 		facts = append(facts, path+"="+sysctl(t, strings.TrimPrefix(path, "/proc/sys/net/ipv4/")))
 	}
 	return facts
+}
+
+func TestTwoFamilies(t *testing.T) {
+	config := newConfig(t, "a1")
+	config.Families = append(config.Families, network.Ranges{Pods: netip.MustParsePrefix("fd00:10:244::/56"), Services: netip.MustParsePrefix("fd00:10:96::/112")})
+	before := describeHost(t)
+	host, err := network.Open(config)
+	if err != nil && strings.Contains(err.Error(), "net.ipv6.conf.all.forwarding") { // before Linux 6.17
+		setSysctl(t, "../ipv6/conf/all/forwarding", "1")
+		host, err = network.Open(config)
+	}
+	check(t, err)
+	a, b := newPod(t, host, "a"), newPod(t, host, "b")
+	b.serve(t, "b")
+	const service, port = "[fd00:10:96::80]:80", "[fd00:10:244::1]:30080"
+	endpoints := []netip.AddrPort{netip.MustParseAddrPort("[" + b.address6 + "]:8080")}
+	check(t, host.ReplaceServices(network.Services{
+		{Protocol: "TCP", Address: netip.MustParseAddrPort(service)}: {Endpoints: endpoints, Affinity: time.Hour},
+		{Protocol: "TCP", Address: netip.MustParseAddrPort(port)}:    {Endpoints: endpoints, Reach: network.Relayed},
+	}))
+	gateway := host.Gateways()[1].String()
+	a.expect(t, "tcp", endpoints[0].String(), "b "+a.address6)
+	a.expect(t, "tcp", b.address+":8080", "b "+a.address)
+	a.expect(t, "tcp", service, "b "+a.address6)
+	b.expect(t, "tcp", service, "b "+gateway)
+	theHost.expect(t, "tcp", service, "b "+gateway)
+	a.expect(t, "tcp", port, "b "+gateway)
+	a.expectRefusal(t, "[fd00:10:96::81]:80")
+	check(t, errors.Join(host.Close(), network.Remove(config)))
+	if diff := cmp.Diff(before, describeHost(t)); diff != "" {
+		t.Error(diff)
+	}
 }

@@ -14,6 +14,9 @@ import (
 	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/proa-project/proa/internal/network/internal/nft"
+	"github.com/proa-project/proa/internal/runtime"
 )
 
 const (
@@ -21,6 +24,8 @@ const (
 	gatewayPeerSuffix = "gp"
 	podInterface      = "eth0"
 	loopbackIndex     = 1
+
+	noLinkLocalAddress = 1
 )
 
 func isGateway(link string) bool {
@@ -38,95 +43,129 @@ func (h *Host) addGateway(found hostNetwork) error {
 			return explain(err, "make a veth link", "the module veth")
 		}
 	}
-	for _, end := range []string{name, peer} {
-		if err := raise(end); err != nil {
+	if err := errors.Join(h.raise(name), h.raise(peer)); err != nil {
+		return err
+	}
+	for _, s := range h.stacks {
+		if err := s.addGateway(link, found); err != nil {
 			return err
 		}
-	}
-	bits := nodeBits
-	if h.config.Foreign {
-		bits = 32
-	}
-	if err := netlink.AddrReplace(link, &netlink.Addr{IPNet: ipNet(h.Gateway(), bits)}); err != nil {
-		return fmt.Errorf("give %s the address %s: %w", name, h.Gateway(), err)
-	}
-	// Appending leaves the host's own connections with the cluster that came first.
-	services := h.config.ServiceRange
-	err := netlink.RouteAppend(h.routeTo(ipNet(services.Addr(), services.Bits()), link))
-	if err != nil && !errors.Is(err, unix.EEXIST) {
-		return fmt.Errorf("add a route to %s: %w", services, err)
-	}
-	if r, shared := found.collision(services, h.config.linkPrefix()); shared && err == nil {
-		h.config.Log.Warn("the host's own connections to Service addresses go to an earlier cluster", "range", services, "link", r.link)
 	}
 	return nil
 }
 
-// Connect implements runtime.Network.
-func (h *Host) Connect(ctx context.Context, pod types.UID, path string) ([]netip.Addr, error) {
-	if err := h.Disconnect(ctx, pod); err != nil {
-		return nil, err
+func (s *stack) addGateway(link netlink.Link, found hostNetwork) error {
+	config, held := s.host.config, netip.PrefixFrom(s.gateway, s.Node.Bits())
+	if config.Foreign {
+		held = single(s.gateway)
 	}
+	if err := netlink.AddrReplace(link, s.assignment(held)); err != nil {
+		return fmt.Errorf("give %s the address %s: %w", link.Attrs().Name, s.gateway, err)
+	}
+	// Appending leaves the host's own connections with the cluster that came first.
+	err := netlink.RouteAppend(s.routeTo(s.Services, link))
+	if err != nil && !errors.Is(err, unix.EEXIST) {
+		return fmt.Errorf("add a route to %s: %w", s.Services, err)
+	}
+	if r, shared := found.collision(s.Services, config.linkPrefix()); shared && err == nil {
+		config.Log.Warn("the host's own connections to Service addresses go to an earlier cluster: choose another --service-cluster-ip-range",
+			"range", s.Services, "link", r.link)
+	}
+	if r, taken := found.collision(s.Balancers, config.linkPrefix()); taken && !config.Exposed {
+		config.Log.Warn("load balancers will hide addresses that this host has a route to: choose another --load-balancer-range",
+			"range", s.Balancers, "route", r.to, "link", r.link)
+	} else if !taken && s.Balancers.IsValid() {
+		if err := netlink.RouteReplace(s.routeTo(s.Balancers, link)); err != nil {
+			return fmt.Errorf("add a route to %s: %w", s.Balancers, err)
+		}
+	}
+	return nil
+}
+
+// assignment is of an address that is usable at once.
+func (f family) assignment(address netip.Prefix) *netlink.Addr {
+	if f == ipv6 {
+		return &netlink.Addr{IPNet: ipNet(address), Flags: unix.IFA_F_NODAD}
+	}
+	return &netlink.Addr{IPNet: ipNet(address)}
+}
+
+// Connect implements runtime.Network.
+func (h *Host) Connect(ctx context.Context, pod runtime.PodName, path string) ([]netip.Addr, error) {
 	namespace, err := netns.GetFromPath(path)
 	if err != nil {
 		return nil, fmt.Errorf("open the Pod's network namespace %s: %w", path, err)
 	}
 	defer func() { _ = namespace.Close() }()
+	return h.connect(ctx, pod.UID, namespace)
+}
+
+func (h *Host) connect(ctx context.Context, pod types.UID, namespace netns.NsHandle) ([]netip.Addr, error) {
+	if err := h.Disconnect(ctx, pod); err != nil {
+		return nil, err
+	}
 	tag := tagOf(pod)
 	last, ok := h.addresses.take(tag)
 	if !ok {
-		return nil, fmt.Errorf("no IP addresses available in range %s", h.nodeRange)
+		return nil, fmt.Errorf("no IP addresses available in range %s", h.stacks[0].Node)
 	}
-	address := withLastByte(h.nodeRange.Addr(), last)
+	addresses := ofEach(h, func(s *stack) netip.Addr { return withLastByte(s.Node.Addr(), last) })
 	pair := h.newPair(h.config.podLink(last), podInterface)
 	// The Pod's end is born in its namespace: moving it there would wait for the kernel.
 	pair.HardwareAddr, pair.PeerNamespace = tag[:], netlink.NsFd(namespace)
-	if err := h.link(pair, namespace, address); err != nil {
-		return nil, errors.Join(fmt.Errorf("link the Pod at %s: %w", address, err), h.Disconnect(ctx, pod))
+	if err := h.link(pair, namespace, addresses); err != nil {
+		return nil, errors.Join(fmt.Errorf("link the Pod at %s: %w", addresses[0], err), h.Disconnect(ctx, pod))
 	}
-	return []netip.Addr{address}, nil
+	return addresses, nil
 }
 
-func (h *Host) link(pair *netlink.Veth, namespace netns.NsHandle, address netip.Addr) error {
+func (h *Host) link(pair *netlink.Veth, namespace netns.NsHandle, addresses []netip.Addr) error {
 	if err := netlink.LinkAdd(pair); err != nil {
 		return err
 	}
-	if err := setLinkOption("ipv4", pair.Name, "forwarding", "1"); err != nil {
+	if err := h.raise(pair.Name); err != nil {
 		return err
 	}
-	if err := raise(pair.Name); err != nil {
-		return err
+	hardware, err := h.furnish(namespace, addresses, pair.HardwareAddr)
+	for i, s := range h.stacks {
+		if err == nil && s.family == ipv6 { // The link has no address to ask for neighbours from.
+			err = netlink.NeighSet(neighbour(pair.Index, addresses[i], hardware))
+		}
+		if err == nil {
+			err = netlink.RouteAdd(s.routeTo(single(addresses[i]), pair))
+		}
 	}
-	if err := h.furnish(namespace, address, pair.HardwareAddr); err != nil {
-		return err
-	}
-	return netlink.RouteAdd(h.routeTo(ipNet(address, 32), pair))
+	return err
 }
 
-// furnish sets up the Pod's side, where everything goes to the gateway.
-func (h *Host) furnish(namespace netns.NsHandle, address netip.Addr, gatewayHardware []byte) error {
+func neighbour(link int, address netip.Addr, hardware net.HardwareAddr) *netlink.Neigh {
+	return &netlink.Neigh{LinkIndex: link, IP: address.AsSlice(), HardwareAddr: hardware, State: netlink.NUD_PERMANENT}
+}
+
+// furnish sets up the Pod's side, where everything goes to the gateway, and returns its hardware address.
+func (h *Host) furnish(namespace netns.NsHandle, addresses []netip.Addr, gatewayHardware []byte) (net.HardwareAddr, error) {
 	inside, err := netlink.NewHandleAt(namespace, unix.NETLINK_ROUTE)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer inside.Close()
 	link, err := inside.LinkByName(podInterface)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	const noLinkLocalAddress = 1
-	if err := inside.LinkSetIP6AddrGenMode(link, noLinkLocalAddress); err != nil && !unsupported(err) {
-		return err
+	if err := inside.LinkSetIP6AddrGenMode(link, noLinkLocalAddress); err != nil && !nft.Lacking(err) {
+		return nil, err
 	}
-	index, gateway := link.Attrs().Index, h.Gateway().AsSlice()
-	return errors.Join(
-		inside.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex}}),
-		inside.LinkSetUp(link),
-		inside.AddrAdd(link, &netlink.Addr{IPNet: ipNet(address, 32)}),
-		// A host may be set not to answer ARP for an address on another of its links.
-		inside.NeighAdd(&netlink.Neigh{LinkIndex: index, IP: gateway, HardwareAddr: gatewayHardware, State: netlink.NUD_PERMANENT}),
-		inside.RouteAdd(&netlink.Route{LinkIndex: index, Gw: gateway, Flags: int(netlink.FLAG_ONLINK)}),
-	)
+	index := link.Attrs().Index
+	err = errors.Join(inside.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex}}), inside.LinkSetUp(link))
+	for i, s := range h.stacks {
+		err = errors.Join(err,
+			inside.AddrAdd(link, s.assignment(single(addresses[i]))),
+			// A host may be set not to answer ARP for an address on another of its links.
+			inside.NeighAdd(neighbour(index, s.gateway, gatewayHardware)),
+			inside.RouteAdd(&netlink.Route{LinkIndex: index, Gw: s.gateway.AsSlice(), Flags: int(netlink.FLAG_ONLINK)}))
+	}
+	return link.Attrs().HardwareAddr, err
 }
 
 // Disconnect implements runtime.Network.
@@ -151,10 +190,18 @@ func (h *Host) newPair(name, peer string) *netlink.Veth {
 	return pair
 }
 
-// raise brings up one of Proa's links without IPv6, which its rules do not cover.
-func raise(name string) error {
-	if err := setLinkOption("ipv6", name, "disable_ipv6", "1"); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+// raise brings up one of Proa's links, to forward the families that its rules cover and carry no other.
+func (h *Host) raise(name string) error {
+	options := [][3]string{{"ipv4", "forwarding", "1"}, {"ipv6", "disable_ipv6", "1"}}
+	if len(h.stacks) > 1 {
+		options = append(options[:1], [][3]string{
+			{"ipv6", "addr_gen_mode", fmt.Sprint(noLinkLocalAddress)}, {"ipv6", "accept_ra", "0"}, {"ipv6", forceForwarding, "1"}, {"ipv6", "disable_ipv6", "0"},
+		}...)
+	}
+	for _, option := range options {
+		if err := setLinkOption(option[0], name, option[1], option[2]); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 	}
 	if err := netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: name}}); err != nil {
 		return fmt.Errorf("set %s up: %w", name, err)
@@ -173,8 +220,14 @@ func deleteLink(name string) error {
 	return nil
 }
 
-func (h *Host) routeTo(to *net.IPNet, link netlink.Link) *netlink.Route {
-	return &netlink.Route{Dst: to, LinkIndex: link.Attrs().Index, Scope: netlink.SCOPE_LINK, Src: h.Gateway().AsSlice()}
+func (s *stack) routeTo(to netip.Prefix, link netlink.Link) *netlink.Route {
+	return &netlink.Route{Dst: ipNet(to), LinkIndex: link.Attrs().Index, Scope: netlink.SCOPE_LINK, Src: s.gateway.AsSlice()}
+}
+
+// setting returns "" for one that this kernel lacks.
+func setting(path string) string {
+	value, _ := os.ReadFile(path)
+	return strings.TrimSpace(string(value))
 }
 
 func optionPath(family, link, option string) string {

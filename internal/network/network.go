@@ -2,12 +2,13 @@
 // host, carries Service addresses to endpoints, and lets Pods reach the outside.
 //
 // All of it is kernel state that works on while Proa is away: a gateway link, a routed veth
-// pair for each Pod, and an nftables table. Several clusters can share a host.
+// pair for each Pod, and an nftables table for each family. Several clusters can share a host.
 package network
 
 import (
 	"log/slog"
 	"net/netip"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -18,19 +19,29 @@ type Config struct {
 	Dir string
 	// ID is up to eight hex digits that no other cluster on the host has.
 	ID string
-	// PodRange is the whole cluster's, of which the node takes a /24.
-	PodRange, ServiceRange netip.Prefix
-	// DNSAddress lies in ServiceRange.
-	DNSAddress netip.Addr
-	// Foreign leaves the linking of Pods to a container runtime. SetPods then takes the place
-	// of Connect and Disconnect.
+	// Families has IPv4, and then perhaps IPv6.
+	Families []Ranges
+	// Foreign leaves the linking of Pods to CNI plugins. SetPods then takes the place of
+	// Connect and Disconnect.
 	Foreign bool
 	Site    Site
-	// Address is the one by which other machines know a Machine.
-	Address netip.Addr
 	// Overlay is "routes" or "vxlan" between Machines, or else routes to those that share a link.
 	Overlay string
+	// Exposed opens outer frontends to other machines.
+	Exposed bool
+	// NoProxy leaves the Service range to some other proxy.
+	NoProxy bool
 	Log     *slog.Logger
+}
+
+// Ranges holds the addresses of one family.
+type Ranges struct {
+	// Pods and Services are the whole cluster's. So is Balancers, which is optional.
+	Pods, Services, Balancers netip.Prefix
+	// Node is the part of Pods that this node must take. Without it, it takes the first that is free.
+	Node netip.Prefix
+	// Address, if there is one, is that by which other machines know this one.
+	Address netip.Addr
 }
 
 // Site is how a host reaches the other nodes of its cluster.
@@ -47,19 +58,42 @@ const (
 	Machine
 )
 
-// Peer is another node.
+// Peer is another node. Both lists begin with IPv4, and may go on with IPv6.
 type Peer struct {
-	Address netip.Addr
-	// Ranges hold the addresses of its Pods, the IPv4 ones first.
+	Addresses []netip.Addr
+	// Ranges hold the addresses of its Pods.
 	Ranges []netip.Prefix
 }
 
-// Frontend is one port of a Service's address.
+// Frontend is a port at which a Service, or a Pod's host port, answers.
 type Frontend struct {
 	Protocol corev1.Protocol
 	Address  netip.AddrPort
 }
 
-// Services gives the endpoints among which each frontend's connections are shared. A
-// frontend with none refuses them.
-type Services map[Frontend][]netip.AddrPort
+// Reach says who may use a frontend, and how they are served.
+type Reach int
+
+const (
+	// Inner is for the node and its Pods.
+	Inner Reach = iota
+	// Relayed is an outer frontend: it is for others too. Endpoints see the node as the client.
+	Relayed
+	// Direct is an outer frontend that leads others to Local endpoints, which see who they are.
+	Direct
+)
+
+// Target is where a frontend leads. With no endpoints it refuses connections.
+type Target struct {
+	Reach            Reach
+	Endpoints, Local []netip.AddrPort
+	// Silent drops the connections that find no endpoint.
+	Silent bool
+	// Affinity is how long a client stays with its endpoint after its last connection.
+	Affinity time.Duration
+	// Sources, if there are any, hold the only clients of an outer frontend.
+	Sources []netip.Prefix
+}
+
+// Services gives the target of each frontend, or nil for one that is no more.
+type Services map[Frontend]*Target

@@ -1,6 +1,7 @@
 package network
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
@@ -9,8 +10,11 @@ import (
 	"strconv"
 
 	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/proa-project/proa/internal/network/internal/nft"
 )
 
 const (
@@ -37,7 +41,7 @@ func (c Config) podMTU(found hostNetwork) int {
 		return mtu
 	}
 	for _, r := range found.routes {
-		if r.to.Bits() >= widestNetworkBits && r.to.Contains(c.Address) && r.mtu > 0 {
+		if r.to.Bits() >= widestNetworkBits && r.to.Contains(c.Families[0].Address) && r.mtu > 0 {
 			mtu = min(mtu, r.mtu)
 		}
 	}
@@ -47,30 +51,40 @@ func (c Config) podMTU(found hostNetwork) int {
 	return mtu - tunnelOverhead
 }
 
-func (h *Host) peerSet() *nftables.Set {
-	return &nftables.Set{Table: h.config.table(), ID: 3, Name: "peers", KeyType: nftables.TypeIPAddr, Interval: true}
-}
+// peersSet holds the ranges of other nodes' Pods, and nodesSet the addresses of other Machines.
+const peersSet, nodesSet = "peers", "nodes"
 
-// declarePeers leaves the set as an earlier process filled it until SetPeers has been called.
-func (h *Host) declarePeers(c *nftables.Conn) error {
-	set := h.peerSet()
-	if err := c.AddSet(set, nil); err != nil || h.peers == nil {
+// declarePeers leaves the sets as an earlier process filled them until SetPeers has been called.
+func (s *stack) declarePeers(c *nftables.Conn) error {
+	peers, nodes := s.set(peersSet, s.source()), s.set(nodesSet, s.source())
+	peers.Interval = true
+	if err := errors.Join(c.AddSet(peers, nil), c.AddSet(nodes, nil)); err != nil || s.host.peers == nil {
 		return err
 	}
-	var bounds []nftables.SetElement
-	for _, peer := range h.peers {
-		bounds = append(bounds, interval(peer.Ranges[0])...)
+	var bounds, addresses []nftables.SetElement
+	for _, peer := range s.host.peers {
+		address, pods := peer.in(s.family)
+		if pods.IsValid() {
+			bounds = append(bounds, nftables.SetElement{Key: pods.Addr().AsSlice()}, nftables.SetElement{Key: lastOf(pods).Next().AsSlice(), IntervalEnd: true})
+		}
+		if address.IsValid() && s.host.config.Site == Machine {
+			addresses = append(addresses, nftables.SetElement{Key: address.AsSlice()})
+		}
 	}
-	c.FlushSet(set)
-	return inChunks(c.SetAddElements, set, bounds)
+	c.FlushSet(peers)
+	c.FlushSet(nodes)
+	return errors.Join(nft.InChunks(c.SetAddElements, peers, bounds), nft.InChunks(c.SetAddElements, nodes, addresses))
 }
 
-func interval(prefix netip.Prefix) []nftables.SetElement {
-	last := prefix.Addr().AsSlice()
-	for i, bits := range net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen()) {
-		last[i] |= ^bits
+// in returns what a peer has of a family.
+func (p Peer) in(f family) (address netip.Addr, pods netip.Prefix) {
+	if i := slices.IndexFunc(p.Addresses, func(a netip.Addr) bool { return familyOf(a) == f }); i >= 0 {
+		address = p.Addresses[i]
 	}
-	return []nftables.SetElement{{Key: prefix.Addr().AsSlice()}, {Key: addressOf(last).Next().AsSlice(), IntervalEnd: true}}
+	if i := slices.IndexFunc(p.Ranges, func(r netip.Prefix) bool { return familyOf(r.Addr()) == f }); i >= 0 {
+		pods = p.Ranges[i]
+	}
+	return address, pods
 }
 
 // SetPeers makes these the only other nodes. One that cannot be reached holds up no other.
@@ -78,49 +92,60 @@ func (h *Host) SetPeers(all []Peer) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.peers = []Peer{}
-	taken := []netip.Prefix{h.nodeRange}
+	taken := h.NodeRanges()
 	for _, peer := range all {
 		switch {
-		case h.config.Site == Hub && !h.nodeRange.Contains(peer.Address): // a Node that is not one of its spokes
-		case slices.ContainsFunc(taken, peer.Ranges[0].Overlaps):
-			h.config.Log.Warn("two nodes have the same Pod addresses: delete one of the Nodes", "range", peer.Ranges[0], "ignored", peer.Address)
+		case h.config.Site == Hub && !h.stacks[0].Node.Contains(peer.Addresses[0]): // a Node that is not one of its spokes
+		case slices.ContainsFunc(peer.Ranges, func(r netip.Prefix) bool { return slices.ContainsFunc(taken, r.Overlaps) }):
+			h.config.Log.Warn("two nodes have the same Pod addresses: delete one of the Nodes", "ranges", peer.Ranges, "ignored", peer.Addresses[0])
 		default:
 			h.peers, taken = append(h.peers, peer), append(taken, peer.Ranges...)
 		}
 	}
-	if err := h.firewall.change(h.declarePeers); err != nil {
+	if err := h.change((*stack).declarePeers); err != nil {
 		return explain(err, "list the other nodes in nftables", "nf_tables")
 	}
 	var errs []error
 	for _, peer := range h.peers {
-		if err := h.routeToPeer(peer); err != nil {
-			errs = append(errs, fmt.Errorf("add a route to the Pods of %s: %w", peer.Address, err))
+		for _, s := range h.stacks {
+			if err := s.routeToPeer(peer); err != nil {
+				errs = append(errs, fmt.Errorf("add a route to the Pods of %s: %w", peer.Addresses[0], err))
+			}
 		}
 	}
-	return errors.Join(append(errs, deleteRoutes(h.config, func(r netlink.Route) bool { return !slices.Contains(taken[1:], prefixOf(r.Dst)) }))...)
+	return errors.Join(append(errs, deleteRoutes(h.config, func(r netlink.Route) bool { return !slices.Contains(taken, prefixOf(r.Dst)) }))...)
 }
 
-func (h *Host) routeToPeer(peer Peer) error {
-	ways, err := netlink.RouteGet(peer.Address.AsSlice())
-	if err != nil {
+func (s *stack) routeToPeer(peer Peer) error {
+	config := s.host.config
+	address, pods := peer.in(s.family)
+	ways, err := netlink.RouteGet(peer.Addresses[0].AsSlice())
+	if err != nil || !pods.IsValid() {
 		return err
 	}
-	to := peer.Ranges[0]
 	route := &netlink.Route{
-		Dst: ipNet(to.Addr(), to.Bits()), Src: h.Gateway().AsSlice(), Protocol: routeProtocol, Priority: h.config.routeMetric(),
-		LinkIndex: ways[0].LinkIndex, Gw: peer.Address.AsSlice(), Flags: int(netlink.FLAG_ONLINK),
+		Dst: ipNet(pods), Src: s.gateway.AsSlice(), Protocol: routeProtocol, Priority: config.routeMetric(),
+		LinkIndex: ways[0].LinkIndex, Gw: address.AsSlice(), Flags: int(netlink.FLAG_ONLINK),
 	}
-	switch near := ways[0].Gw == nil; {
-	case h.config.Site == Hub, near && h.config.Overlay != "vxlan":
-	case h.config.Overlay == "routes":
-		return fmt.Errorf("it is behind the router %s: start the server with --overlay auto", ways[0].Gw)
+	// Both ends must choose alike. A node with no address of a family goes by its gateway.
+	switch near := ways[0].Gw == nil && s.Address.IsValid() && address.IsValid() && !pods.Contains(address); {
+	case config.Site == Hub, near && config.Overlay != "vxlan":
+	case config.Overlay == "routes":
+		return errors.New("it shares no link with this machine: start the server with --overlay auto")
 	default:
-		if route.LinkIndex, err = h.tunnelTo(peer); err != nil {
+		if route.LinkIndex, err = s.host.tunnelTo(peer, pods.Addr()); err != nil {
 			return err
 		}
-		route.Gw = to.Addr().AsSlice()
+		route.Gw = pods.Addr().AsSlice()
 	}
 	return netlink.RouteReplace(route)
+}
+
+// inOurTunnel matches the network identifier in a VXLAN header.
+func inOurTunnel() match {
+	const offset = 12
+	id := binary.BigEndian.AppendUint32(nil, tunnelID)[1:]
+	return match{&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: offset, Len: uint32(len(id))}, compare(is, id)}
 }
 
 // tunnelHardware follows from a node's range, so that nodes need not tell each other.
@@ -128,27 +153,22 @@ func tunnelHardware(nodeRange netip.Prefix) net.HardwareAddr {
 	return append(net.HardwareAddr{0x0e, 0x70}, nodeRange.Addr().AsSlice()...)
 }
 
-// tunnelTo makes the first address of a peer's range a neighbour on the VXLAN link, whose index it returns.
-func (h *Host) tunnelTo(peer Peer) (index int, err error) {
+// tunnelTo makes an address of a peer's a neighbour on the VXLAN link, whose index it returns.
+func (h *Host) tunnelTo(peer Peer, address netip.Addr) (index int, err error) {
 	name := h.config.linkPrefix() + tunnelSuffix
 	link, err := netlink.LinkByName(name)
 	if err != nil {
 		attrs := netlink.NewLinkAttrs()
-		attrs.Name, attrs.MTU, attrs.HardwareAddr = name, h.mtu, tunnelHardware(h.nodeRange)
-		link = &netlink.Vxlan{LinkAttrs: attrs, VxlanId: tunnelID, Port: tunnelPort, SrcAddr: h.config.Address.AsSlice()}
+		attrs.Name, attrs.MTU, attrs.HardwareAddr = name, h.mtu, tunnelHardware(h.stacks[0].Node)
+		link = &netlink.Vxlan{LinkAttrs: attrs, VxlanId: tunnelID, Port: tunnelPort, SrcAddr: h.stacks[0].Address.AsSlice()}
 		if err := netlink.LinkAdd(link); err != nil {
 			return 0, explain(err, "make a VXLAN link", "the module vxlan")
 		}
 	}
 	index, hardware := link.Attrs().Index, tunnelHardware(peer.Ranges[0])
-	return index, errors.Join(
-		setLinkOption("ipv4", name, "forwarding", "1"),
-		raise(name),
-		netlink.NeighSet(&netlink.Neigh{LinkIndex: index, IP: peer.Ranges[0].Addr().AsSlice(), HardwareAddr: hardware, State: netlink.NUD_PERMANENT}),
-		netlink.NeighSet(&netlink.Neigh{
-			LinkIndex: index, Family: unix.AF_BRIDGE, Flags: netlink.NTF_SELF, IP: peer.Address.AsSlice(), HardwareAddr: hardware, State: netlink.NUD_PERMANENT,
-		}),
-	)
+	entry := neighbour(index, peer.Addresses[0], hardware)
+	entry.Family, entry.Flags = unix.AF_BRIDGE, netlink.NTF_SELF
+	return index, errors.Join(h.raise(name), netlink.NeighSet(neighbour(index, address, hardware)), netlink.NeighSet(entry))
 }
 
 // deleteRoutes deletes the chosen ones among a cluster's routes to peers.

@@ -14,7 +14,7 @@ const recordFile = "network.json"
 
 // record is what Open decided and changed.
 type record struct {
-	NodeRange netip.Prefix `json:"nodeRange"`
+	NodeRanges []netip.Prefix `json:"nodeRanges"`
 	// Opened holds the indexes of the host's links on which Proa turned forwarding on.
 	Opened []int `json:"forwardingLinks,omitempty"`
 }

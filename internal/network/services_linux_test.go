@@ -22,7 +22,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/client"
-	"github.com/proa-project/proa/internal/cluster"
+	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/network"
 	"github.com/proa-project/proa/internal/network/dns"
 	"github.com/proa-project/proa/internal/network/internal/testapi"
@@ -36,7 +36,15 @@ func oneService(address string, pods ...place) network.Services {
 	for _, pod := range pods {
 		endpoints = append(endpoints, netip.MustParseAddrPort(pod.address+":8080"))
 	}
-	return network.Services{{Protocol: corev1.ProtocolTCP, Address: netip.MustParseAddrPort(address)}: endpoints}
+	return network.Services{{Protocol: corev1.ProtocolTCP, Address: netip.MustParseAddrPort(address)}: {Endpoints: endpoints}}
+}
+
+func proxyOf(t *testing.T, host *network.Host, node string) loop.Component {
+	health := new(proxy.Health)
+	t.Cleanup(func() { check(t, health.Close()) })
+	return proxy.Component(proxy.Config{
+		Place: proxy.Place{Node: node, Addresses: host.Addresses(), Gateways: host.Gateways()}, Kernel: host, Health: health, Services: true, HostPorts: true,
+	})
 }
 
 func webService() *corev1.Service {
@@ -76,12 +84,12 @@ func TestServicesFollowTheAPI(t *testing.T) {
 	setSysctl(t, "conf/all/arp_ignore", "2")
 	outside := newMachine(t, "out", hostOutside, outsideAddress)
 	host, api := open(t, config), testapi.Start(t)
-	api.Run("proxy", proxy.Component(host, "node"))
+	api.Run("proxy", proxyOf(t, host, "node"))
 	a, b, c, caller := newPod(t, host, "a"), newPod(t, host, "b"), newPod(t, host, "c"), newPod(t, host, "caller")
 	for name, p := range map[string]place{"a": a, "b": b, "c": c, "outside": outside} {
 		p.serve(t, name)
 	}
-	gateway := host.Gateway().String()
+	gateway := host.Gateways()[0].String()
 
 	service := api.Write(client.Create(webService()))
 	api.Write(client.Create(webSlice()))
@@ -141,7 +149,7 @@ func TestAHostWithNoDefaultRouteReachesServices(t *testing.T) {
 	pod := newPod(t, host, "a")
 	pod.serve(t, "a")
 	check(t, host.ReplaceServices(oneService(web, pod)))
-	theHost.expect(t, "tcp", web, "a "+host.Gateway().String())
+	theHost.expect(t, "tcp", web, "a "+host.Gateways()[0].String())
 }
 
 func TestRestartsAndChangesLeaveNoGap(t *testing.T) {
@@ -185,7 +193,7 @@ func TestAServiceWorksAtEverySize(t *testing.T) {
 	for size := 1; size < 3000; size += 1 + size/8 {
 		check(t, host.UpdateServices(oneService(web, slices.Repeat([]place{pod}, size)...)))
 		for _, address := range []string{web, "10.96.0.81:80"} {
-			theHost.expect(t, "tcp", address, "a "+host.Gateway().String())
+			theHost.expect(t, "tcp", address, "a "+host.Gateways()[0].String())
 		}
 	}
 }
@@ -200,7 +208,7 @@ func manyServices(n int) network.Services {
 
 func TestPodsResolveNamesAcrossARestart(t *testing.T) {
 	host, api := open(t, newConfig(t, "a1")), testapi.Start(t)
-	api.Run("proxy", proxy.Component(host, "node"))
+	api.Run("proxy", proxyOf(t, host, "node"))
 	api.Write(client.Create(webService()))
 	resolver := &mdns.Server{PacketConn: theHost.listenUDP(t, "127.0.0.53:53"), Handler: mdns.HandlerFunc(func(w mdns.ResponseWriter, query *mdns.Msg) {
 		reply := new(mdns.Msg).SetReply(query)
@@ -214,7 +222,7 @@ func TestPodsResolveNamesAcrossARestart(t *testing.T) {
 	check(t, os.WriteFile(resolvConf, []byte("nameserver 127.0.0.53\n"), 0o600))
 	start := func() *dns.Server {
 		server, err := dns.Listen(dns.Config{
-			Listen: netip.AddrPortFrom(host.Gateway(), dns.Port), ClusterIP: cluster.DNSAddress, Domain: cluster.Domain,
+			Listen: netip.AddrPortFrom(host.Gateways()[0], dns.Port), ClusterIP: plan.DNS(), Domain: plan.Domain,
 			ResolvConf: resolvConf, Log: slog.Default(),
 			Keep: func(name string, open func() (*os.File, error)) (*os.File, error) {
 				if held[name] == nil {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/proa-project/proa/internal/network"
+	"github.com/proa-project/proa/internal/runtime"
 )
 
 func BenchmarkOpen(b *testing.B) {
@@ -24,7 +25,7 @@ func BenchmarkConnect(b *testing.B) {
 	host := open(b, newConfig(b, "a1"))
 	pod := newPlace(b)
 	for b.Loop() {
-		_, err := host.Connect(context.Background(), "a", pod.path())
+		_, err := host.Connect(context.Background(), runtime.PodName{UID: "a"}, pod.path())
 		b.StopTimer()
 		check(b, errors.Join(err, host.Disconnect(context.Background(), "a")))
 		pod = newPlace(b)

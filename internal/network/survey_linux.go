@@ -10,13 +10,12 @@ import (
 	"strings"
 
 	"github.com/vishvananda/netlink"
+
+	"github.com/proa-project/proa/internal/network/addressing"
 )
 
-const (
-	nodeBits = 24
-	// Routes wider than this stand in for a default route, as those of a VPN do.
-	widestNetworkBits = 8
-)
+// Routes wider than this stand in for a default route, as those of a VPN do.
+const widestNetworkBits = 8
 
 // hostNetwork is what the host had when it was surveyed. Its routes are those of all
 // tables, so they include each of its addresses.
@@ -36,7 +35,7 @@ func survey() (found hostNetwork, err error) {
 		return found, fmt.Errorf("list the host's links: %w", err)
 	}
 	routes, err := dump(func() ([]netlink.Route, error) {
-		return netlink.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{}, netlink.RT_FILTER_TABLE)
+		return netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{}, netlink.RT_FILTER_TABLE)
 	})
 	if err != nil {
 		return found, fmt.Errorf("list the host's routes: %w", err)
@@ -46,6 +45,9 @@ func survey() (found hostNetwork, err error) {
 		links[link.Attrs().Index] = *link.Attrs()
 	}
 	for _, r := range routes {
+		if r.Family != netlink.FAMILY_V4 && r.Family != netlink.FAMILY_V6 || r.Dst == nil {
+			continue
+		}
 		link := links[r.LinkIndex]
 		found.routes = append(found.routes, route{to: prefixOf(r.Dst), link: link.Name, mtu: cmp.Or(r.MTU, link.MTU)})
 	}
@@ -80,7 +82,7 @@ func (n hostNetwork) mtu() int {
 	const ethernet, largest = 1500, 65535
 	var sizes []int
 	for _, r := range n.routes {
-		if r.to.Bits() < widestNetworkBits && r.mtu > 0 {
+		if r.to.Bits() < widestNetworkBits && r.to.Addr().Is4() && r.mtu > 0 {
 			sizes = append(sizes, r.mtu)
 		}
 	}
@@ -102,30 +104,36 @@ func (n hostNetwork) collision(want netip.Prefix, ignored string) (route, bool) 
 
 // chooseRange returns the node's range: the recorded one, unless something else took that
 // while the cluster was off the host, or else the first that is free.
-func chooseRange(config Config, recorded netip.Prefix, found hostNetwork) (netip.Prefix, error) {
-	if recorded.IsValid() && found.link(config.gatewayLink()) != nil {
+func chooseRange(config Config, ranges Ranges, earlier []netip.Prefix, found hostNetwork) (netip.Prefix, error) {
+	among, recorded := cmp.Or(ranges.Node, ranges.Pods), netip.Prefix{}
+	if i := slices.IndexFunc(earlier, among.Overlaps); i >= 0 {
+		if recorded = earlier[i]; found.link(config.gatewayLink()) != nil {
+			return recorded, nil
+		}
+	}
+	overlap := func(name, flag string, want netip.Prefix, r route) error {
+		return fmt.Errorf("the %s range %s overlaps this host's route to %s on %q: start a new cluster with another %s, or remove that route",
+			name, want, r.to, r.link, flag)
+	}
+	if r, taken := found.collision(ranges.Services, namePrefix); taken {
+		return netip.Prefix{}, overlap("Service", "--service-cluster-ip-range", ranges.Services, r)
+	}
+	if config.Foreign { // A route into the Pod range may well be the plugin's, from an earlier start.
+		found.routes = slices.DeleteFunc(slices.Clone(found.routes), func(r route) bool { return !strings.HasPrefix(r.link, namePrefix) })
+	}
+	if _, taken := found.collision(recorded, config.linkPrefix()); !taken && recorded.IsValid() {
 		return recorded, nil
 	}
-	overlap := func(name string, want netip.Prefix, r route) error {
-		return fmt.Errorf("the %s range %s overlaps this host's route to %s on %q: remove that route, or run Proa in a network namespace or machine of its own",
-			name, want, r.to, r.link)
-	}
-	if r, taken := found.collision(config.ServiceRange, namePrefix); taken {
-		return netip.Prefix{}, overlap("Service", config.ServiceRange, r)
-	}
-	if _, taken := found.collision(recorded, config.linkPrefix()); !taken && config.PodRange.Contains(recorded.Addr()) {
-		return recorded, nil
-	}
+	bits := map[family]int{ipv4: addressing.NodeBits4, ipv6: addressing.NodeBits6}[familyOf(among.Addr())]
 	var last route
-	for first := config.PodRange.Masked().Addr(); config.PodRange.Contains(first); first = withLastByte(first, 255).Next() {
-		candidate := netip.PrefixFrom(first, nodeBits)
-		r, taken := found.collision(candidate, config.linkPrefix())
-		if !taken {
+	for first := among.Masked().Addr(); among.Contains(first); {
+		candidate, taken := netip.PrefixFrom(first, bits), false
+		if last, taken = found.collision(candidate, config.linkPrefix()); !taken {
 			return candidate, nil
 		}
-		last = r
+		first = slices.MaxFunc([]netip.Addr{lastOf(candidate), lastOf(last.to)}, netip.Addr.Compare).Next()
 	}
-	return netip.Prefix{}, overlap("Pod", config.PodRange, last)
+	return netip.Prefix{}, overlap("Pod", "--cluster-cidr", among, last)
 }
 
 // Taken reports whether the host has a route into a range.
@@ -135,10 +143,20 @@ func Taken(want netip.Prefix) bool {
 }
 
 func withLastByte(address netip.Addr, last byte) netip.Addr {
-	bytes := address.As4()
-	bytes[3] = last
-	return netip.AddrFrom4(bytes)
+	bytes := address.AsSlice()
+	bytes[len(bytes)-1] = last
+	return addressOf(bytes)
 }
+
+func lastOf(prefix netip.Prefix) netip.Addr {
+	last := prefix.Addr().AsSlice()
+	for i, bits := range ipNet(prefix).Mask {
+		last[i] |= ^bits
+	}
+	return addressOf(last)
+}
+
+func single(address netip.Addr) netip.Prefix { return netip.PrefixFrom(address, address.BitLen()) }
 
 func addressOf(ip net.IP) netip.Addr {
 	address, _ := netip.AddrFromSlice(ip)
@@ -146,13 +164,10 @@ func addressOf(ip net.IP) netip.Addr {
 }
 
 func prefixOf(network *net.IPNet) netip.Prefix {
-	if network == nil {
-		return netip.PrefixFrom(netip.IPv4Unspecified(), 0)
-	}
 	bits, _ := network.Mask.Size()
 	return netip.PrefixFrom(addressOf(network.IP), bits)
 }
 
-func ipNet(address netip.Addr, bits int) *net.IPNet {
-	return &net.IPNet{IP: address.AsSlice(), Mask: net.CIDRMask(bits, 32)}
+func ipNet(prefix netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
 }

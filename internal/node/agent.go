@@ -27,11 +27,12 @@ type Config struct {
 	Name string
 	// Registered says that someone else makes the Node.
 	Registered bool
-	Address    netip.Addr
-	PodRange   netip.Prefix
-	Capacity   corev1.ResourceList
-	Info       corev1.NodeSystemInfo
-	DNS        DNS
+	// Addresses and PodRanges have one of each family, the primary first.
+	Addresses []netip.Addr
+	PodRanges []netip.Prefix
+	Capacity  corev1.ResourceList
+	Info      corev1.NodeSystemInfo
+	DNS       DNS
 	// Port is where it answers the API server, or zero if they share a process.
 	Port int32
 	// Cores lists the CPUs of each core, for the static CPU policy.
@@ -44,6 +45,8 @@ type Config struct {
 	Images  *images.Keeper
 	Prober  runtime.Prober
 	Volumes Volumes
+	// CheckNetwork, if set, says why Pods cannot be linked yet.
+	CheckNetwork func(context.Context) error
 	// Script is nil unless the node is simulated.
 	Script Script
 	// Static and Power may be nil.
@@ -131,6 +134,7 @@ const (
 	tendingImages
 	pinning
 	shuttingDown
+	awaitingNetwork
 )
 
 func (a *agent) decideChore(c chore) loop.Plan {
@@ -138,6 +142,7 @@ func (a *agent) decideChore(c chore) loop.Plan {
 		adopting: (*agent).decideAdoption, reporting: (*agent).decideNode, renewing: (*agent).decideLease,
 		readingStatics: (*agent).decideStatics, watchingPressure: (*agent).decidePressure,
 		tendingImages: (*agent).decideImages, pinning: (*agent).decidePins, shuttingDown: (*agent).decideShutdown,
+		awaitingNetwork: (*agent).decideNetwork,
 	}[c](a)
 }
 

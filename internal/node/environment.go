@@ -125,7 +125,7 @@ func (a *agent) valueFrom(state *podState, container *corev1.Container, from *co
 	switch {
 	case from.FieldRef != nil:
 		placed := object.Shallow(pod)
-		placed.Status.HostIP, placed.Status.PodIP = a.Address.String(), a.podAddress(state).String()
+		a.place(&placed.Status, state)
 		value, err = downward.Field(placed, from.FieldRef.FieldPath)
 		return value, true, err
 	case from.ResourceFieldRef != nil:

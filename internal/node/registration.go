@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"time"
@@ -57,6 +58,9 @@ type selfState struct {
 	// registered keeps a Node that someone deleted from coming back before the next start.
 	registered  bool
 	allocatable corev1.ResourceList
+	// unchecked is true until CheckNetwork has answered, and networkFault is its last answer.
+	unchecked    bool
+	networkFault error
 
 	images []corev1.ContainerImage
 	// lastImage is the last that a Pod used and images lacked.
@@ -82,7 +86,33 @@ func (a *agent) register() {
 	loop.Watch(a.env, client.Scope{Namespace: corev1.NamespaceNodeLease, Name: a.Name}, func(_, _ *coordinationv1.Lease) {
 		a.chores.Add(renewing)
 	})
+	if a.self.unchecked = a.CheckNetwork != nil; a.self.unchecked {
+		a.chores.Add(awaitingNetwork)
+	}
 	a.chores.Add(reporting)
+}
+
+// NetworkNotReady begins the message of a node that is not Ready for want of a network plugin.
+const NetworkNotReady = "container runtime network not ready: NetworkReady=false reason:NetworkPluginNotReady message:"
+
+// decideNetwork asks until there is a network. One that breaks later shows in its Pods' events.
+func (a *agent) decideNetwork() loop.Plan {
+	if !a.self.unchecked && a.self.networkFault == nil {
+		return loop.Plan{}
+	}
+	var fault error
+	plan := loop.Do(loop.Effect(func(ctx context.Context) error {
+		fault = a.CheckNetwork(ctx)
+		return nil
+	}).Done(func(client.Result) {
+		if fault != nil && a.self.unchecked {
+			a.env.Log.Warn("the node is not Ready until it has a network plugin", "reason", fault)
+		}
+		a.self.unchecked, a.self.networkFault = false, fault
+		a.chores.Add(reporting)
+	}))
+	plan.WakeAt = a.env.Now().Add(time.Second)
+	return plan
 }
 
 func (a *agent) recordOnNode(kind, reason, message string) {
@@ -94,6 +124,9 @@ func (a *agent) recordOnNode(kind, reason, message string) {
 }
 
 func (a *agent) decideNode() loop.Plan {
+	if a.self.unchecked {
+		return loop.Plan{}
+	}
 	now := a.env.Now()
 	node := client.Get[*corev1.Node](a.env, object.Key{Name: a.Name})
 	if node == nil {
@@ -146,7 +179,10 @@ func (a *agent) currentNode() *corev1.Node {
 	} else {
 		node = &corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: a.Name, Labels: OwnLabels(a.Name, a.Info)},
-			Spec:       corev1.NodeSpec{PodCIDR: a.PodRange.String(), PodCIDRs: []string{a.PodRange.String()}, Taints: a.Settings.Taints},
+			Spec:       corev1.NodeSpec{PodCIDR: a.PodRanges[0].String(), Taints: a.Settings.Taints},
+		}
+		for _, podRange := range a.PodRanges {
+			node.Spec.PodCIDRs = append(node.Spec.PodCIDRs, podRange.String())
 		}
 	}
 	node.Status = a.nodeStatus(node.Status)
@@ -159,10 +195,11 @@ func (a *agent) nodeStatus(status corev1.NodeStatus) corev1.NodeStatus {
 	maps.Copy(capacity, status.Capacity)
 	maps.Copy(capacity, a.Capacity)
 	status.Capacity, status.Allocatable = capacity, a.Settings.Allocatable(capacity)
-	status.Addresses = []corev1.NodeAddress{
-		{Type: corev1.NodeInternalIP, Address: a.Address.String()},
-		{Type: corev1.NodeHostName, Address: a.Name},
+	status.Addresses = nil
+	for _, address := range a.Addresses {
+		status.Addresses = append(status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: address.String()})
 	}
+	status.Addresses = append(status.Addresses, corev1.NodeAddress{Type: corev1.NodeHostName, Address: a.Name})
 	status.NodeInfo, status.DaemonEndpoints.KubeletEndpoint.Port = a.Info, a.Port
 	status.NodeInfo.KubeletVersion, status.NodeInfo.ContainerRuntimeVersion = version.Kubernetes, a.Runtime.Version()
 	features := a.Runtime.Features()
@@ -176,13 +213,16 @@ func (a *agent) nodeStatus(status corev1.NodeStatus) corev1.NodeStatus {
 		v, now := own.well, stamp(a.env.Now())
 		if slices.Contains(a.pressure.conditions, own.name) || own.name == corev1.NodeReady && a.shutdown.underWay {
 			v = own.ill
+		} else if own.name == corev1.NodeReady && a.self.networkFault != nil {
+			v = own.ill
+			v.message = NetworkNotReady + a.self.networkFault.Error()
 		}
 		condition := corev1.NodeCondition{
 			Type: own.name, Status: v.status(), Reason: v.reason, Message: v.message, LastHeartbeatTime: now, LastTransitionTime: now,
 		}
 		if before := conditionOf(&status, own.name); before == nil {
 			status.Conditions = append(status.Conditions, condition)
-		} else if before.Status != condition.Status {
+		} else if before.Status != condition.Status || before.Status == corev1.ConditionFalse && own.name == corev1.NodeReady && before.Message != v.message {
 			*before = condition
 		}
 	}

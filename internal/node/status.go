@@ -57,15 +57,32 @@ func finished(phase corev1.PodPhase) bool {
 // stamp has the precision that the API keeps, so that an unchanged status compares equal.
 func stamp(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Second)) }
 
-func (a *agent) podAddress(state *podState) netip.Addr {
-	switch {
-	case state.pod.Spec.HostNetwork:
-		return a.Address
-	case len(state.addresses) > 0:
-		return state.addresses[0]
-	default:
-		return netip.Addr{}
+// place gives a status the addresses of the node, and of the Pod if it has any.
+func (a *agent) place(status *corev1.PodStatus, state *podState) {
+	status.HostIP, status.HostIPs = a.Addresses[0].String(), nil
+	for _, address := range a.Addresses {
+		status.HostIPs = append(status.HostIPs, corev1.HostIP{IP: address.String()})
 	}
+	if addresses := a.podAddresses(state); len(addresses) > 0 {
+		status.PodIP, status.PodIPs = addresses[0].String(), nil
+		for _, address := range addresses {
+			status.PodIPs = append(status.PodIPs, corev1.PodIP{IP: address.String()})
+		}
+	}
+}
+
+func (a *agent) podAddresses(state *podState) []netip.Addr {
+	if state.pod.Spec.HostNetwork {
+		return a.Addresses
+	}
+	return state.addresses
+}
+
+func (a *agent) podAddress(state *podState) netip.Addr {
+	if addresses := a.podAddresses(state); len(addresses) > 0 {
+		return addresses[0]
+	}
+	return netip.Addr{}
 }
 
 func (a *agent) statusOf(state *podState, now time.Time) corev1.PodStatus {
@@ -76,12 +93,7 @@ func (a *agent) statusOf(state *podState, now time.Time) corev1.PodStatus {
 	pod, members := state.pod, state.members()
 	status.ObservedGeneration = pod.Generation
 	status.StartTime = state.startTime()
-	status.HostIP = a.Address.String()
-	status.HostIPs = []corev1.HostIP{{IP: status.HostIP}}
-	if address := a.podAddress(state); address.IsValid() {
-		status.PodIP = address.String()
-		status.PodIPs = []corev1.PodIP{{IP: status.PodIP}}
-	}
+	a.place(&status, state)
 	status.Phase = phaseOf(state, members)
 
 	if state.doom != nil && finished(status.Phase) {

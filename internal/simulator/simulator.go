@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/netip"
 	goruntime "runtime"
 	"slices"
 	"strings"
@@ -202,7 +203,8 @@ func (s *Simulator) power(name string, found *corev1.Node) {
 			return stated
 		})
 		s.Agents.AddNode(node.Config{
-			Name: name, Registered: true, Address: given.address(), PodRange: given.podRange(), Capacity: missing, Info: systemInfo,
+			Name: name, Registered: true, Addresses: []netip.Addr{given.address()}, PodRanges: []netip.Prefix{given.podRange()},
+			Capacity: missing, Info: systemInfo,
 			Runtime: m.runtime, Prober: m.runtime, Script: m.runtime, Volumes: volume.Nowhere{},
 		})
 		m.on = true

@@ -44,7 +44,7 @@ func (s *server) runWithFiles(spec string, annotations ...string) *keptFiles {
 	kept, podRange := &keptFiles{files: map[string]volume.File{}}, netip.MustParsePrefix("100.64.1.0/24")
 	simulated := sim.New(s.clock.Loop, podRange, &sim.Scripts{})
 	s.cluster.AddNode(node.Config{
-		Name: "worker", Address: netip.MustParseAddr("198.18.0.1"), PodRange: podRange, Runtime: simulated, Prober: simulated, Volumes: kept,
+		Name: "worker", Addresses: []netip.Addr{netip.MustParseAddr("198.18.0.1")}, PodRanges: []netip.Prefix{podRange}, Runtime: simulated, Prober: simulated, Volumes: kept,
 		Capacity: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Gi"), corev1.ResourcePods: resource.MustParse("10")},
 	})
 	s.createYAML(inDefault+"serviceaccounts", "{metadata: {name: app}}")

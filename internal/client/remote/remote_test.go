@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/proa-project/proa/internal/client"
-	"github.com/proa-project/proa/internal/cluster"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/node"
 	"github.com/proa-project/proa/internal/node/volume"
@@ -164,10 +163,10 @@ func TestNodeAgentRunsAPod(t *testing.T) {
 	podRange := netip.MustParsePrefix("100.64.1.0/24")
 	simulated := sim.New(agents, podRange, &sim.Scripts{})
 	agents.Run("node", c, node.Agent(node.Config{
-		Name: "far", Address: netip.MustParseAddr("198.18.0.1"), PodRange: podRange,
+		Name: "far", Addresses: []netip.Addr{netip.MustParseAddr("198.18.0.1")}, PodRanges: []netip.Prefix{podRange},
 		Capacity: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")},
 		Info:     corev1.NodeSystemInfo{OperatingSystem: "linux", Architecture: "amd64"},
-		DNS:      node.DNS{Server: cluster.DNSAddress, Domain: cluster.Domain},
+		DNS:      node.DNS{Server: netip.MustParseAddr("10.96.0.10"), Domain: "cluster.local"},
 		Runtime:  simulated, Prober: simulated, Volumes: volume.Nowhere{},
 	}))
 	nodes := listen[*corev1.Node](w, w.local, client.Scope{})

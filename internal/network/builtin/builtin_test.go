@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-project/proa/internal/client"
-	"github.com/proa-project/proa/internal/cluster"
 	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/network/addressing"
 	"github.com/proa-project/proa/internal/network/builtin"
 	"github.com/proa-project/proa/internal/network/internal/testapi"
 )
@@ -22,7 +22,7 @@ func TestTheServiceIsPutRight(t *testing.T) {
 		netip.MustParseAddrPort("10.244.0.1:6443"): "apiserver ClusterIP 10.96.0.1 map[] 443 kubernetes 6443 [10.244.0.1]",
 		{}: "apiserver ClusterIP 10.96.0.1 map[] 443 kubernetes 443 []",
 	} {
-		api, wanted := testapi.Start(t), builtin.API(cluster.APIAddress, endpoint)
+		api, wanted := testapi.Start(t), builtin.API(addressing.Default().API(), endpoint)
 		api.Run("builtin", builtin.Component(wanted))
 		service, slice := client.Get[*corev1.Service](api, wanted.Key), client.Get[*discoveryv1.EndpointSlice](api, wanted.Key)
 		patch := func(text string) client.Write { return client.Patch(service, types.MergePatchType, []byte(text)) }

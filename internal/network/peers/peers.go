@@ -37,10 +37,10 @@ func Component(kernel Kernel, self string, pods []netip.Prefix) loop.Component {
 		queue.Add(key)
 		loop.Watch(env, client.Scope{}, func(old, node *corev1.Node) {
 			name, peer := loop.Latest(old, node).Name, peerOf(node, pods)
-			if was := known[name]; name == self || was.Address == peer.Address && slices.Equal(was.Ranges, peer.Ranges) {
+			if was := known[name]; name == self || slices.Equal(was.Addresses, peer.Addresses) && slices.Equal(was.Ranges, peer.Ranges) {
 				return
 			}
-			if known[name] = peer; !peer.Address.IsValid() {
+			if known[name] = peer; len(peer.Addresses) == 0 {
 				delete(known, name)
 			}
 			queue.Add(key)
@@ -60,12 +60,16 @@ func peerOf(node *corev1.Node, pods []netip.Prefix) (peer network.Peer) {
 			}
 		}
 	}
-	for _, a := range node.Status.Addresses {
-		address, _ := netip.ParseAddr(a.Address)
-		if a.Type == corev1.NodeInternalIP && address.Is4() && address.IsGlobalUnicast() && len(peer.Ranges) > 0 && peer.Ranges[0].Addr().Is4() {
-			peer.Address = address
-			return peer
+	for _, whole := range pods {
+		for _, a := range node.Status.Addresses {
+			if address, _ := netip.ParseAddr(a.Address); a.Type == corev1.NodeInternalIP && address.IsGlobalUnicast() && address.Is4() == whole.Addr().Is4() {
+				peer.Addresses = append(peer.Addresses, address)
+				break
+			}
 		}
+	}
+	if len(peer.Ranges) > 0 && peer.Ranges[0].Addr().Is4() && len(peer.Addresses) > 0 && peer.Addresses[0].Is4() {
+		return peer
 	}
 	return network.Peer{}
 }

@@ -88,6 +88,9 @@ func (p *place) do(work func() error) error {
 	})
 }
 
+// hardware gives the addresses of the host's ends and of the others, so that no packet waits for a neighbour.
+var hardware = map[bool]net.HardwareAddr{true: {2, 0, 0, 0, 0, 1}, false: {2, 0, 0, 0, 0, 2}}
+
 func newPlace(t testing.TB, v4, v6 string) *place {
 	p := &place{addresses: addressesOf(v4, v6)}
 	check(t, elsewhere(func() (err error) {
@@ -96,6 +99,7 @@ func newPlace(t testing.TB, v4, v6 string) *place {
 	}))
 	pair := netlink.NewVeth(netlink.NewLinkAttrs())
 	pair.Name, pair.PeerName, pair.PeerNamespace = fmt.Sprint("place", int(p.namespace)), "eth0", netlink.NsFd(p.namespace)
+	pair.HardwareAddr, pair.PeerHardwareAddr = hardware[true], hardware[false]
 	check(t, netlink.LinkAdd(pair))
 	t.Cleanup(func() { check(t, errors.Join(netlink.LinkDel(pair), p.namespace.Close())) })
 	check(t, errors.Join(furnish(pair.Name, theHost, p), p.do(func() error { return furnish("eth0", p, theHost) })))
@@ -116,6 +120,7 @@ func furnish(name string, own, other *place) error {
 	for i, address := range own.addresses {
 		errs = append(errs,
 			netlink.AddrAdd(link, &netlink.Addr{IPNet: single(address), Flags: unix.IFA_F_NODAD}),
+			netlink.NeighAdd(&netlink.Neigh{LinkIndex: index, IP: other.addresses[i].AsSlice(), HardwareAddr: hardware[other == theHost], State: netlink.NUD_PERMANENT}),
 			netlink.RouteAdd(&netlink.Route{LinkIndex: index, Dst: single(other.addresses[i]), Scope: netlink.SCOPE_LINK}))
 		if other == theHost {
 			errs = append(errs, netlink.RouteAdd(&netlink.Route{LinkIndex: index, Gw: other.addresses[i].AsSlice()}))

@@ -72,8 +72,9 @@ const headerSize = 20
 
 func newSurvey(t *testing.T, seed uint64) *survey {
 	s := &survey{world: newRoutedWorld(t), Rand: rand.New(rand.NewPCG(seed, 0)), arrived: make(chan uint32, 1<<14)}
+	first := newPlace(t, "203.0.113.127", "2001:db8::7f") // which gives the host its addresses
 	s.addStation(theHost, "")
-	s.addStation(newPlace(t, "203.0.113.127", "2001:db8::7f"), "")
+	s.addStation(first, "")
 	s.addStation(newPlace(t, "203.0.113.128", "2001:db8::80"), "")
 	for i, node := range []string{"a", "b"} {
 		s.bootTable(node)

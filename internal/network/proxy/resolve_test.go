@@ -12,7 +12,7 @@ import (
 	"github.com/proa-project/proa/internal/network"
 )
 
-// slice takes endpoints as an address and then any of: unready, draining, gone, here.
+// slice takes endpoints as an address and then any of: unready, draining, gone, here, or hints such as for=ZONE,NODE.
 func slice(portName string, port int32, endpoints ...string) *discoveryv1.EndpointSlice {
 	s := &discoveryv1.EndpointSlice{AddressType: discoveryv1.AddressTypeIPv4, Ports: []discoveryv1.EndpointPort{{Name: &portName, Port: &port}}}
 	for _, text := range endpoints {
@@ -20,6 +20,11 @@ func slice(portName string, port int32, endpoints ...string) *discoveryv1.Endpoi
 		endpoint := discoveryv1.Endpoint{Addresses: []string{address}}
 		if state == "here" {
 			endpoint.NodeName = new("node")
+		} else if hints, hinted := strings.CutPrefix(state, "for="); hinted {
+			zone, node, _ := strings.Cut(hints, ",")
+			if endpoint.Hints = (&discoveryv1.EndpointHints{ForZones: []discoveryv1.ForZone{{Name: zone}}}); node != "" {
+				endpoint.Hints.ForNodes = []discoveryv1.ForNode{{Name: node}}
+			}
 		} else if state != "" {
 			endpoint.Conditions = discoveryv1.EndpointConditions{Ready: new(false), Serving: new(state == "draining"), Terminating: new(state != "unready")}
 		}
@@ -29,6 +34,8 @@ func slice(portName string, port int32, endpoints ...string) *discoveryv1.Endpoi
 }
 
 func TestResolve(t *testing.T) {
+	own := []netip.Addr{netip.MustParseAddr("192.0.2.1")}
+	here := Place{Node: "node", zone: "east", Addresses: own, Gateways: own, Simulated: netip.MustParsePrefix("100.64.0.0/10").Contains}
 	type slices = []*discoveryv1.EndpointSlice
 	one := slices{slice("http", 1, "10.0.0.1")}
 	for name, c := range map[string]struct {
@@ -43,21 +50,27 @@ func TestResolve(t *testing.T) {
 		"no such port":      {slices: slices{slice("http", 65537, "10.0.0.1")}, want: "[]"},
 		"ready first":       {slices: slices{slice("http", 1, "10.0.0.1", "10.0.0.2 draining", "10.0.0.3 unready")}, want: "[10.0.0.1:1]"},
 		"then draining":     {slices: slices{slice("http", 1, "10.0.0.1 gone", "10.0.0.2 draining", "10.0.0.3 unready")}, want: "[10.0.0.2:1]"},
+		"simulated":         {slices: slices{slice("http", 1, "100.64.0.2", "10.0.0.1")}, want: "[10.0.0.1:1]"},
+		"same zone":         {slices: slices{slice("http", 1, "10.0.0.1 for=west", "10.0.0.2 for=east", "10.0.0.3 draining")}, want: "[10.0.0.2:1]"},
+		"same node":         {slices: slices{slice("http", 1, "10.0.0.1 for=east,other", "10.0.0.2 for=east,node")}, want: "[10.0.0.2:1]"},
+		"else zone":         {slices: slices{slice("http", 1, "10.0.0.1 for=east,other", "10.0.0.2 for=west,far")}, want: "[10.0.0.1:1]"},
+		"else any":          {slices: slices{slice("http", 1, "10.0.0.1 for=west", "10.0.0.2 for=north")}, want: "[10.0.0.1:1 10.0.0.2:1]"},
+		"half hinted":       {slices: slices{slice("http", 1, "10.0.0.1 for=east", "10.0.0.2")}, want: "[10.0.0.1:1 10.0.0.2:1]"},
 		"IPv6":              {slices: slices{slice("http", 1, "fd00::1")}, want: "[]"},
-		"headless":          {func(s *corev1.Service) { s.Spec.ClusterIP = "None" }, one, "absent"},
+		"headless":          {func(s *corev1.Service) { s.Spec.ClusterIPs = []string{"None"} }, one, "absent"},
 		"another proxy's":   {func(s *corev1.Service) { s.Labels = map[string]string{otherProxyLabel: "x"} }, one, "absent"},
 		"local": {
 			func(s *corev1.Service) { s.Spec.InternalTrafficPolicy = new(corev1.ServiceInternalTrafficPolicyLocal) },
 			slices{slice("http", 1, "10.0.0.1", "10.0.0.2 here")}, "[10.0.0.2:1]",
 		},
 	} {
-		service := &corev1.Service{Spec: corev1.ServiceSpec{ClusterIP: "10.96.0.5", Ports: []corev1.ServicePort{{Name: "http", Protocol: "TCP", Port: 80}}}}
+		service := &corev1.Service{Spec: corev1.ServiceSpec{ClusterIPs: []string{"10.96.0.5"}, Ports: []corev1.ServicePort{{Name: "http", Protocol: "TCP", Port: 80}}}}
 		if c.change != nil {
 			c.change(service)
 		}
 		got := "absent"
-		if all := resolve(service, c.slices, "node"); len(all) > 0 {
-			got = fmt.Sprint(all[network.Frontend{Protocol: "TCP", Address: netip.MustParseAddrPort("10.96.0.5:80")}])
+		if all := here.resolve(service, c.slices); len(all) > 0 {
+			got = fmt.Sprint(all[network.Frontend{Protocol: "TCP", Address: netip.MustParseAddrPort("10.96.0.5:80")}].Endpoints)
 		}
 		if got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)

@@ -33,12 +33,24 @@ func Field(pod *corev1.Pod, path string) (string, error) {
 		return pod.Spec.NodeName, nil
 	case "spec.serviceAccountName":
 		return cmp.Or(pod.Spec.ServiceAccountName, "default"), nil
-	case "status.hostIP", "status.hostIPs":
+	case "status.hostIP":
 		return pod.Status.HostIP, nil
-	case "status.podIP", "status.podIPs":
+	case "status.podIP":
 		return pod.Status.PodIP, nil
+	case "status.hostIPs":
+		return joinAddresses(pod.Status.HostIPs), nil
+	case "status.podIPs":
+		return joinAddresses(pod.Status.PodIPs), nil
 	}
 	return "", fmt.Errorf("unsupported fieldPath: %s", path)
+}
+
+func joinAddresses[T corev1.PodIP | corev1.HostIP](addresses []T) string {
+	var texts []string
+	for _, address := range addresses {
+		texts = append(texts, corev1.PodIP(address).IP)
+	}
+	return strings.Join(texts, ",")
 }
 
 func format(entries map[string]string) string {

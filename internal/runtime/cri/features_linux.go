@@ -89,8 +89,8 @@ func faultOf(state *api.StatusResponse, kind string) string {
 	return ""
 }
 
-// checkNetwork is not fatal to the node, since a Pod on the host's network may install the cure.
-func (r *Runtime) checkNetwork(ctx context.Context) error {
+// CheckNetwork is not fatal to the node, since a Pod on the host's network may install the cure.
+func (r *Runtime) CheckNetwork(ctx context.Context) error {
 	state, err := r.pods.Status(ctx, &api.StatusRequest{})
 	if err != nil {
 		return err

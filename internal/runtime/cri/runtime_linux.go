@@ -27,8 +27,8 @@ type Config struct {
 	Dir string
 	// ID tells this cluster's Pods from all others on the runtime.
 	ID string
-	// PodRange is offered to the runtime's network configuration, which need not take it.
-	PodRange netip.Prefix
+	// PodRanges are offered to the runtime's network configuration, which need not take them.
+	PodRanges []netip.Prefix
 	// Addressed is given the addresses of all running Pods whenever they change.
 	Addressed func([]netip.Addr) error
 	Log       *slog.Logger
@@ -95,13 +95,14 @@ func (r *Runtime) start(ctx context.Context) (err error) {
 	if err := r.claim(); err != nil {
 		return err
 	}
-	if _, err := r.pods.UpdateRuntimeConfig(ctx, &api.UpdateRuntimeConfigRequest{
-		RuntimeConfig: &api.RuntimeConfig{NetworkConfig: &api.NetworkConfig{PodCidr: r.config.PodRange.String()}},
-	}); err != nil {
-		return fmt.Errorf("give the runtime the range %s: %w", r.config.PodRange, err)
+	var ranges []string
+	for _, podRange := range r.config.PodRanges {
+		ranges = append(ranges, podRange.String())
 	}
-	if err := r.checkNetwork(ctx); err != nil {
-		r.config.Log.Warn("only Pods on the host's network can start", "error", err)
+	if _, err := r.pods.UpdateRuntimeConfig(ctx, &api.UpdateRuntimeConfigRequest{
+		RuntimeConfig: &api.RuntimeConfig{NetworkConfig: &api.NetworkConfig{PodCidr: strings.Join(ranges, ",")}},
+	}); err != nil {
+		return fmt.Errorf("give the runtime the ranges %v: %w", ranges, err)
 	}
 	if r.rotator, err = newRotator(); err != nil {
 		return err

@@ -91,7 +91,7 @@ func (r *Runtime) amend(s *sandbox, change func()) error {
 // StartSandbox implements runtime.Runtime.
 func (r *Runtime) StartSandbox(ctx context.Context, spec runtime.SandboxSpec) (runtime.Sandbox, error) {
 	if !spec.Pod.Spec.HostNetwork {
-		if err := r.checkNetwork(ctx); err != nil {
+		if err := r.CheckNetwork(ctx); err != nil {
 			return runtime.Sandbox{}, err
 		}
 	}

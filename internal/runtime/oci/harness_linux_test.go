@@ -41,7 +41,8 @@ type loopbackNetwork struct {
 	connected sync.Map
 }
 
-func (n *loopbackNetwork) Connect(_ context.Context, pod types.UID, path string) ([]netip.Addr, error) {
+func (n *loopbackNetwork) Connect(_ context.Context, name runtime.PodName, path string) ([]netip.Addr, error) {
+	pod := name.UID
 	n.connected.Store(pod, true)
 	namespace, err := os.Open(path)
 	if err != nil {

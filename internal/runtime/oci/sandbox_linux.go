@@ -183,7 +183,7 @@ func (r *Runtime) furnish(ctx context.Context, s *sandbox, spec runtime.SandboxS
 	if running.HostNetwork {
 		running.Hostname, err = os.Hostname()
 	} else {
-		running.Addresses, err = r.config.Network.Connect(ctx, s.uid, s.namespacePath("net"))
+		running.Addresses, err = r.config.Network.Connect(ctx, runtime.PodName{UID: s.uid, Namespace: s.Namespace, Name: s.Name}, s.namespacePath("net"))
 	}
 	if err != nil {
 		return nil, err
