@@ -115,7 +115,8 @@ func furnish(name string, own, other *place) error {
 	if err != nil {
 		return err
 	}
-	errs, index := []error{netlink.LinkSetUp(link)}, link.Attrs().Index
+	// Go takes a process to lack IPv6 if its first socket is made where the loopback is down.
+	errs, index := []error{netlink.LinkSetUp(link), netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo"}})}, link.Attrs().Index
 	single := func(a netip.Addr) *net.IPNet { return netlink.NewIPNet(a.AsSlice()) }
 	for i, address := range own.addresses {
 		errs = append(errs,
