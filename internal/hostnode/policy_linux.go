@@ -42,12 +42,12 @@ func (n *Node) guard(dir *datadir.Dir, place placement) (_ runtime.Runtime, err 
 
 // hubAddresses returns where a spoke's default routes lead.
 func hubAddresses() (found []netip.Addr, err error) {
-	routes, err := netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{}, netlink.RT_FILTER_DST)
+	routes, err := netlink.RouteList(nil, netlink.FAMILY_ALL)
 	if err != nil {
 		return nil, fmt.Errorf("read the default routes: %w", err)
 	}
 	for _, route := range routes {
-		if address, ok := netip.AddrFromSlice(route.Gw); ok {
+		if address, ok := netip.AddrFromSlice(route.Gw); ok && route.Dst.IP.IsUnspecified() {
 			found = append(found, address.Unmap())
 		}
 	}

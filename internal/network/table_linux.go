@@ -190,6 +190,8 @@ func (s *stack) declareDeparture(c *nftables.Conn) {
 	config, ours := s.host.config, s.host.config.linkPrefix()
 	toPeer, fromPeer := in(peersSet, s.destination()), in(peersSet, s.source())
 	setChain(c, s.chain("hide"),
+		// NetworkPolicy takes a hub's gateway for the node, so what a hub relays gets another address.
+		when(config.Site == Hub, fromHost(), s.toPod(), sourceNAT(s.gateway)), when(config.Site == Hub, s.toPod(), sourceNAT(lastOf(s.Node))),
 		when(config.Site == Spoke, sourceNAT(s.gateway)), rule(s.toPod(), sourceNAT(s.gateway)), rule(toPeer, sourceNAT(s.gateway)), masquerade())
 
 	outer, leaves := in(outerSet, s.asked()...), !config.Foreign && config.Site != Spoke

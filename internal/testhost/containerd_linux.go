@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"testing"
 	"time"
 
@@ -59,19 +58,34 @@ type Containerd struct {
 	process     *exec.Cmd
 }
 
-// StartContainerd starts one with a bridge for its Pods. Where containerd or the CNI plugins are
-// not installed it skips the test, or fails it when CI=true.
-func StartContainerd(t testing.TB) *Containerd {
+// lacks skips a test for want of something, or fails it when CI=true.
+func lacks(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatal("needs " + what)
+	}
+	t.Skip("needs " + what)
+}
+
+// CNIPlugins returns their directory, to a test that has the private host.
+func CNIPlugins(t testing.TB) string {
 	t.Helper()
 	Require(t)
-	dirs := []string{"/usr/lib/cni", "/usr/libexec/cni", "/opt/cni/bin"}
-	plugins := slices.IndexFunc(dirs, func(dir string) bool { return unix.Access(dir+"/bridge", unix.X_OK) == nil })
-	if _, err := exec.LookPath("containerd"); err != nil || plugins < 0 {
-		const message = "needs containerd and the CNI plugins"
-		if os.Getenv("CI") == "true" {
-			t.Fatal(message)
+	for _, dir := range []string{"/usr/lib/cni", "/usr/libexec/cni", "/opt/cni/bin"} {
+		if unix.Access(dir+"/bridge", unix.X_OK) == nil {
+			return dir
 		}
-		t.Skip(message)
+	}
+	lacks(t, "the CNI plugins")
+	return ""
+}
+
+// StartContainerd starts one with a bridge for its Pods.
+func StartContainerd(t testing.TB) *Containerd {
+	t.Helper()
+	plugins := CNIPlugins(t)
+	if _, err := exec.LookPath("containerd"); err != nil {
+		lacks(t, "containerd")
 	}
 	state, err := os.MkdirTemp("/run", "containerd-") // A socket's path must be short.
 	c := &Containerd{Endpoint: "unix://" + state + "/containerd.sock", t: t, dir: t.TempDir(), socket: state + "/containerd.sock"}
@@ -79,7 +93,7 @@ func StartContainerd(t testing.TB) *Containerd {
 	forwarding, err := os.ReadFile(forwardingFile)
 	c.check(errors.Join(err, os.Mkdir(c.dir+"/cni", 0o700),
 		os.WriteFile(c.dir+"/cni/pods.conflist", fmt.Appendf(nil, cniConfig, c.dir), 0o600),
-		os.WriteFile(c.dir+"/config.toml", fmt.Appendf(nil, containerdConfig, c.dir, state, dirs[plugins]), 0o600)))
+		os.WriteFile(c.dir+"/config.toml", fmt.Appendf(nil, containerdConfig, c.dir, state, plugins), 0o600)))
 	t.Cleanup(func() {
 		c.kill()
 		if log, _ := os.ReadFile(c.dir + "/log"); t.Failed() {

@@ -54,7 +54,7 @@ func TestGatewayAPI(t *testing.T) {
 		run(t, "go", "build", "-C", "../..", "-o", proa, "./cmd/proa")
 	}
 	archive := echoArchive(t, dir)
-	run(t, proa, "up", "--detach", "--port", "0")
+	run(t, proa, "up", "--detach", "--port", "0", "--load-balancer-range", "10.97.0.0/24")
 	t.Cleanup(func() {
 		if log, _ := os.ReadFile(filepath.Join(dir, "data", "proa.log")); t.Failed() {
 			t.Logf("Proa's log:\n%s", log)
@@ -66,6 +66,10 @@ func TestGatewayAPI(t *testing.T) {
 	options := conformance.DefaultOptions(t)
 	installDefinitions(t, options.Client)
 	options.GatewayClassName, options.CleanupBaseResources = "proa", false
+	address := func(text string) []gatewayv1.GatewaySpecAddress {
+		return []gatewayv1.GatewaySpecAddress{{Type: new(gatewayv1.IPAddressType), Value: text}}
+	}
+	options.UsableNetworkAddresses, options.UnusableNetworkAddresses = address("10.97.0.200"), address("203.0.113.1")
 	require.Eventually(t, func() bool {
 		var class gatewayv1.GatewayClass
 		return options.Client.Get(t.Context(), client.ObjectKey{Name: "proa"}, &class) == nil && len(class.Status.SupportedFeatures) > 0

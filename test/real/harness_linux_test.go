@@ -3,6 +3,7 @@ package real
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
@@ -74,6 +76,8 @@ type cluster struct {
 	config *rest.Config
 	// containerd is nil with the built-in runtime.
 	containerd *testhost.Containerd
+	// machine, if set, is the network namespace in which proa runs.
+	machine *machine
 }
 
 func newCluster(t *testing.T) *cluster {
@@ -114,7 +118,11 @@ func (c *cluster) command(args ...string) *exec.Cmd {
 }
 
 func (c *cluster) try(args ...string) (string, error) {
-	output, err := c.command(args...).CombinedOutput()
+	var output []byte
+	err := c.machine.do(func() (err error) {
+		output, err = c.command(args...).CombinedOutput()
+		return err
+	})
 	return string(output), err
 }
 
@@ -164,15 +172,16 @@ func (c *cluster) check(err error) {
 	}
 }
 
-// apply applies each document of a manifest in the default namespace.
+// apply applies each document of a manifest, in the default namespace unless it names one or is a Namespace.
 func (c *cluster) apply(manifest string) {
 	c.t.Helper()
 	for document := range strings.SplitSeq(manifest, "\n---\n") {
 		var head metav1.PartialObjectMetadata
 		c.check(yaml.Unmarshal([]byte(document), &head))
 		root := map[bool]string{true: "/api", false: "/apis"}[head.APIVersion == "v1"]
-		c.check(c.RESTClient().Patch("application/apply-patch+yaml").
-			AbsPath(root, head.APIVersion, "namespaces/default", strings.ToLower(head.Kind)+"s", head.Name).
+		resource, _ := meta.UnsafeGuessKindToResource(head.GroupVersionKind())
+		c.check(c.RESTClient().Patch("application/apply-patch+yaml").AbsPath(root, head.APIVersion).
+			NamespaceIfScoped(cmp.Or(head.Namespace, "default"), head.Kind != "Namespace").Resource(resource.Resource).Name(head.Name).
 			Param("fieldManager", "test").Param("force", "true").Body([]byte(document)).Do(c.t.Context()).Error())
 	}
 }

@@ -17,6 +17,10 @@ var notOnContainerd = map[string]string{
 	"TestUpNamesAMissingRuntimeAndLoadRefusesACorruptArchive": "it is about crun and Proa's image store",
 	"TestPodsComeBackAfterTheSupervisorIsKilled":              "there is no supervisor",
 	"TestDownPurgeLeavesNothing":                              "it surveys the host before containerd starts; TestPodsRunOnACRIRuntime does so after",
+	"TestThreeNodesMakeOneNetwork":                            "nodes on one machine cannot share a CRI runtime",
+	"TestMachinesJoinAndLeave":                                "the test host has one containerd",
+	"TestPodsAreLinkedByACNIPlugin":                           "containerd has its own CNI configuration",
+	"TestTwoClustersOfSeveralNodesShareAHost":                 "nodes on one machine cannot share a CRI runtime",
 	"TestImages/commands":                                     "CRI can neither load an image nor take away one of its tags",
 	"TestIsolationStreamsAndLogs/capabilities":                "containerd 1.6 leaves /sys read-only in this Pod's privileged container",
 }
