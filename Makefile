@@ -11,7 +11,7 @@ LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 # After `sudo make`, the user's own builds must still be able to replace what is in bin.
 GIVE_BACK = @[ -z "$$SUDO_UID" ] || [ "$$(id -u)" != 0 ] || chown -hR "$$SUDO_UID:$$SUDO_GID" bin
 
-.PHONY: build up test test-containerd test-v2 bench lint cross clean
+.PHONY: build up test test-conformance test-containerd test-v2 bench lint cross clean
 
 ## build: bin/proa and bin/proa-kubectl
 build:
@@ -30,6 +30,11 @@ test:
 	@scripts/ensure-runtime bin/proa
 	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race) ./...
 	@scripts/left-out
+
+## test-conformance: Gateway API's conformance suite, as root
+test-conformance:
+	$(GO) -C test/conformance mod download
+	CI=true $(GO) -C test/conformance test -count=1 $(ARGS) .
 
 ## test-containerd: the real-node tests on containerd, as root. They need it and the CNI plugins installed.
 test-containerd:
@@ -52,6 +57,7 @@ lint:
 	GOBIN=$(CURDIR)/bin $(GO) install $(LINTER)
 	$(GIVE_BACK)
 	bin/golangci-lint run
+	cd test/conformance && $(GO) vet ./... && ../../bin/golangci-lint run
 
 ## cross: check that Proa compiles for macOS and Windows
 cross:

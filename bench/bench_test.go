@@ -45,7 +45,7 @@ func TestUnknownRowIsRefused(t *testing.T) {
 
 func TestRowsThatNeedRootAreNamed(t *testing.T) {
 	kept, notes := (&options{settings: settings{Size: 1}}).feasible(allRows)
-	if len(kept) != len(allRows)-4 || !strings.Contains(strings.Join(notes, " "), "start, pod, burst, pod-memory") {
+	if len(kept) != len(allRows)-6 || !strings.Contains(strings.Join(notes, " "), "start, pod, burst, pod-memory") {
 		t.Errorf("kept %v, with notes %q", namesOf(kept), notes)
 	}
 }

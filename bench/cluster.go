@@ -20,6 +20,7 @@ import (
 	apps "k8s.io/client-go/kubernetes/typed/apps/v1"
 	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	core "k8s.io/client-go/kubernetes/typed/core/v1"
+	discovery "k8s.io/client-go/kubernetes/typed/discovery/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
@@ -35,6 +36,7 @@ type cluster struct {
 	startTime    time.Duration
 	core         core.CoreV1Interface
 	apps         apps.AppsV1Interface
+	discovery    discovery.DiscoveryV1Interface
 	coordination coordination.CoordinationV1Interface
 }
 
@@ -131,10 +133,11 @@ func (c *cluster) connect() error {
 	// Otherwise a server that offers gzip would be charged for it.
 	config.DisableCompression = true
 	config.WarningHandler = rest.NoWarnings{}
-	var errs [3]error
+	var errs [4]error
 	c.core, errs[0] = core.NewForConfig(config)
 	c.apps, errs[1] = apps.NewForConfig(config)
 	c.coordination, errs[2] = coordination.NewForConfig(config)
+	c.discovery, errs[3] = discovery.NewForConfig(config)
 	return errors.Join(errs[:]...)
 }
 

@@ -20,10 +20,11 @@ var (
 	embeddedTrial = &trial{run: measureEmbedded}
 	idleTrial     = &trial{run: measureIdle}
 	podTrial      = &trial{needsRealNode: true, run: measurePods}
+	serviceTrial  = &trial{needsRealNode: true, run: measureServices}
 	apiTrial      = &trial{run: measureAPI}
 	scaleTrial    = &trial{run: measureScale}
 
-	allTrials = []*trial{startTrial, embeddedTrial, idleTrial, podTrial, apiTrial, scaleTrial}
+	allTrials = []*trial{startTrial, embeddedTrial, idleTrial, podTrial, serviceTrial, apiTrial, scaleTrial}
 )
 
 // A row is one line of the table.
@@ -46,6 +47,8 @@ var allRows = []row{
 	{"pod", "Pod created to Ready, image present", podTrial, " ms", 10},
 	{"burst", "50 Pods at once", podTrial, " ms", 6},
 	{"pod-memory", "Memory per sleeping Pod", podTrial, " MiB", 10},
+	{"endpoint", "Endpoint change to first packet, 10 Services", serviceTrial, " ms", 1},
+	{"endpoint-many", "The same with 5,000 Services", serviceTrial, " ms", 10},
 	{"create", "Create 1 KiB ConfigMaps, 64 at once", apiTrial, perSecond, 5},
 	{"get", "Get, 64 at once", apiTrial, perSecond, 4},
 	{"apply", "Server-side apply, 64 at once", apiTrial, perSecond, 4},

@@ -6,6 +6,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -24,6 +25,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 	"sigs.k8s.io/gateway-api/conformance"
+	reports "sigs.k8s.io/gateway-api/conformance/apis/v1"
+	"sigs.k8s.io/gateway-api/conformance/tests"
+	"sigs.k8s.io/gateway-api/conformance/utils/suite"
 	"sigs.k8s.io/yaml"
 
 	"github.com/proa-project/proa/internal/testhost"
@@ -74,7 +78,23 @@ func TestGatewayAPI(t *testing.T) {
 		var class gatewayv1.GatewayClass
 		return options.Client.Get(t.Context(), client.ObjectKey{Name: "proa"}, &class) == nil && len(class.Status.SupportedFeatures) > 0
 	}, time.Minute, 50*time.Millisecond, "the GatewayClass proa never listed its features")
-	conformance.RunConformanceWithOptions(t, options)
+
+	options.ConformanceProfiles = []suite.ConformanceProfileName{suite.GatewayHTTPConformanceProfileName, suite.GatewayGRPCConformanceProfileName}
+	options.ManifestFS = []fs.FS{&conformance.Manifests}
+	all, err := suite.NewConformanceTestSuite(options)
+	require.NoError(t, err)
+	// Some of the tests run in parallel, after this function has returned.
+	t.Cleanup(func() {
+		report, err := all.Report()
+		require.NoError(t, err)
+		require.Len(t, report.ProfileReports, 2)
+		for _, profile := range report.ProfileReports {
+			t.Logf("profile %s: core %+v, extended %+v", profile.Name, profile.Core.Statistics, profile.Extended.Statistics)
+			require.Equal(t, reports.Success, profile.Core.Result, profile.Summary)
+		}
+	})
+	all.Setup(t, tests.ConformanceTests)
+	require.NoError(t, all.Run(t, tests.ConformanceTests))
 }
 
 func run(t *testing.T, program string, args ...string) string {
