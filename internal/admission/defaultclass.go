@@ -3,6 +3,7 @@ package admission
 import (
 	"context"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -22,11 +23,26 @@ func defaultStorageClass(_ context.Context, r *Request) error {
 	return nil
 }
 
-// defaultIngressClass does the same for an Ingress.
+// defaultIngressClass does the same for an Ingress, but does not choose among several. The
+// built-in class is about to give way if there is another.
 func defaultIngressClass(_ context.Context, r *Request) error {
 	ingress, is := created[*networkingv1.Ingress](r)
-	if is && ingress.Spec.IngressClassName == nil && !metav1.HasAnnotation(ingress.ObjectMeta, "kubernetes.io/ingress.class") {
-		ingress.Spec.IngressClassName = newestMarked(list[*networkingv1.IngressClass](r, ""), networkingv1.AnnotationIsDefaultIngressClass)
+	if !is || ingress.Spec.IngressClassName != nil || metav1.HasAnnotation(ingress.ObjectMeta, "kubernetes.io/ingress.class") {
+		return nil
+	}
+	var marked []string
+	for _, class := range list[*networkingv1.IngressClass](r, "") {
+		if class.Annotations[networkingv1.AnnotationIsDefaultIngressClass] == "true" {
+			marked = append(marked, class.Name)
+		}
+	}
+	if len(marked) > 1 {
+		marked = slices.DeleteFunc(marked, func(name string) bool { return name == "proa" })
+	}
+	if len(marked) > 1 {
+		return r.Forbid("%d default IngressClasses were found (%s): set spec.ingressClassName", len(marked), strings.Join(marked, ", "))
+	} else if len(marked) == 1 {
+		ingress.Spec.IngressClassName = &marked[0]
 	}
 	return nil
 }

@@ -181,7 +181,7 @@ func (c *cluster) apply(manifest string) {
 		root := map[bool]string{true: "/api", false: "/apis"}[head.APIVersion == "v1"]
 		resource, _ := meta.UnsafeGuessKindToResource(head.GroupVersionKind())
 		c.check(c.RESTClient().Patch("application/apply-patch+yaml").AbsPath(root, head.APIVersion).
-			NamespaceIfScoped(cmp.Or(head.Namespace, "default"), head.Kind != "Namespace").Resource(resource.Resource).Name(head.Name).
+			NamespaceIfScoped(cmp.Or(head.Namespace, "default"), head.Kind != "Namespace").Resource(strings.Replace(resource.Resource, "gatewaies", "gateways", 1)).Name(head.Name).
 			Param("fieldManager", "test").Param("force", "true").Body([]byte(document)).Do(c.t.Context()).Error())
 	}
 }
