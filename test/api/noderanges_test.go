@@ -14,9 +14,11 @@ func TestJoiningNodesGetRangesThatAreFree(t *testing.T) {
 	for _, name := range []string{"a", "b", "c"} {
 		s.post(201, "", "/api/v1/nodes", "{metadata: {name: "+name+"}}")
 	}
+	must(0, s.clock.Settle())
 	s.expect(200, `"podCIDR":"10.244.4.0/24"`, "GET", "/api/v1/nodes/a", "")
 	s.expect(200, `"podCIDR":"10.244.5.0/24"`, "GET", "/api/v1/nodes/b", "")
 	s.expect(200, "CIDRNotAvailable", "GET", "/api/v1/events?fieldSelector=involvedObject.name=c", "")
 	s.expect(200, "", "DELETE", "/api/v1/nodes/a", "")
+	must(0, s.clock.Settle())
 	s.expect(200, `"podCIDR":"10.244.4.0/24"`, "GET", "/api/v1/nodes/c", "")
 }
