@@ -8,16 +8,13 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/proa-project/proa/internal/network/netflags"
-
-	"github.com/proa-project/proa/internal/node/kubeletconfig"
-
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/proa-project/proa/internal/simulator"
 
 	"github.com/proa-project/proa/internal/cluster"
 	"github.com/proa-project/proa/internal/hostnode"
+	"github.com/proa-project/proa/internal/network/netflags"
+	"github.com/proa-project/proa/internal/node/kubeletconfig"
+	"github.com/proa-project/proa/internal/simulator"
 )
 
 // Options describe a cluster. The zero value is a control plane in memory, with no nodes.

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/proa-project/proa/internal/object"
-
 	"github.com/proa-project/proa/internal/reach"
 )
 

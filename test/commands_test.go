@@ -12,8 +12,6 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/proa-project/proa/internal/node/kubeletconfig"
-
 	"github.com/rogpeppe/go-internal/testscript"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,6 +28,7 @@ import (
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/network/addressing"
 	"github.com/proa-project/proa/internal/network/netflags"
+	"github.com/proa-project/proa/internal/node/kubeletconfig"
 	"github.com/proa-project/proa/internal/object"
 )
 

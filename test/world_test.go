@@ -10,12 +10,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/proa-project/proa/internal/simulator"
-
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/cluster"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/simulator"
 	"github.com/proa-project/proa/internal/store"
 )
 

@@ -13,20 +13,16 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/proa-project/proa/internal/hostnode"
-	"github.com/proa-project/proa/internal/network/netflags"
-
-	"github.com/proa-project/proa/internal/simulator"
-
-	"github.com/spf13/pflag"
-
-	"github.com/proa-project/proa/internal/settings"
-
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/proa-project/proa"
 	"github.com/proa-project/proa/internal/cluster"
 	"github.com/proa-project/proa/internal/datadir"
+	"github.com/proa-project/proa/internal/hostnode"
+	"github.com/proa-project/proa/internal/network/netflags"
+	"github.com/proa-project/proa/internal/settings"
+	"github.com/proa-project/proa/internal/simulator"
 	"github.com/proa-project/proa/internal/version"
 )
 

@@ -9,17 +9,15 @@ import (
 	"sync"
 	"time"
 
-	"github.com/proa-project/proa/internal/admission/escalation"
-	"github.com/proa-project/proa/internal/admission/noderestriction"
-
-	"github.com/proa-project/proa/internal/auth/authn"
-	"github.com/proa-project/proa/internal/auth/authz"
-	"github.com/proa-project/proa/internal/settings"
-
 	"github.com/proa-project/proa/internal/admission"
 	"github.com/proa-project/proa/internal/admission/dynamic"
+	"github.com/proa-project/proa/internal/admission/escalation"
+	"github.com/proa-project/proa/internal/admission/noderestriction"
+	"github.com/proa-project/proa/internal/auth/authn"
+	"github.com/proa-project/proa/internal/auth/authz"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/reach"
+	"github.com/proa-project/proa/internal/settings"
 	"github.com/proa-project/proa/internal/store"
 )
 

@@ -6,9 +6,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/proa-project/proa/internal/auth/authz"
-
 	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/auth/authz"
 	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/object"
 )

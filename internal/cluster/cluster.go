@@ -17,32 +17,26 @@ import (
 	"sync"
 	"time"
 
-	"github.com/proa-project/proa/internal/nodeapi"
-
-	"github.com/proa-project/proa/internal/network/addressing"
-
-	"github.com/proa-project/proa/internal/node/kubeletconfig"
-
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/proa-project/proa/internal/simulator"
-
-	"github.com/proa-project/proa/internal/audit"
-	"github.com/proa-project/proa/internal/auth/authn"
-	"github.com/proa-project/proa/internal/encryption"
-	"github.com/proa-project/proa/internal/settings"
-
 	"github.com/proa-project/proa/internal/aggregate"
-	"github.com/proa-project/proa/internal/controller/selfdescription"
-
 	"github.com/proa-project/proa/internal/api"
+	"github.com/proa-project/proa/internal/audit"
 	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/auth/authn"
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/client/local"
 	"github.com/proa-project/proa/internal/controller"
+	"github.com/proa-project/proa/internal/controller/selfdescription"
+	"github.com/proa-project/proa/internal/encryption"
 	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/network/addressing"
+	"github.com/proa-project/proa/internal/node/kubeletconfig"
+	"github.com/proa-project/proa/internal/nodeapi"
 	"github.com/proa-project/proa/internal/scheduler"
 	"github.com/proa-project/proa/internal/server"
+	"github.com/proa-project/proa/internal/settings"
+	"github.com/proa-project/proa/internal/simulator"
 	"github.com/proa-project/proa/internal/store"
 )
 

@@ -5,20 +5,22 @@ import (
 	"encoding/json"
 	"net/netip"
 
-	"github.com/proa-project/proa/internal/controller/noderanges"
-	"github.com/proa-project/proa/internal/simulator"
-
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/controller/noderanges"
 	"github.com/proa-project/proa/internal/network/addressing"
 	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/simulator"
 )
 
 // The ConfigMap of kube-system that holds the NodeTerms, and its key.
-const NodeTermsName, NodeTermsKey = "proa-nodes", "terms"
+const (
+	NodeTermsName = "proa-nodes"
+	NodeTermsKey  = "terms"
+)
 
 // NodeTerms is what a node in another process must know of its cluster.
 type NodeTerms struct {

@@ -8,18 +8,15 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/proa-project/proa/internal/loop"
-	"github.com/proa-project/proa/internal/network/addressing"
-
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/proa-project/proa/internal/api"
-
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/kinds"
+	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/network/addressing"
 	"github.com/proa-project/proa/internal/node"
 	"github.com/proa-project/proa/internal/node/endpoint"
 	"github.com/proa-project/proa/internal/object"

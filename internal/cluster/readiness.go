@@ -6,14 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/proa-project/proa/internal/controller"
-
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/controller"
 	"github.com/proa-project/proa/internal/controller/nodelifecycle"
 	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/node"

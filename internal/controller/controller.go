@@ -5,28 +5,25 @@ import (
 	"slices"
 	"time"
 
-	"github.com/proa-project/proa/internal/controller/nodelifecycle"
-	"github.com/proa-project/proa/internal/controller/podgc"
-	"github.com/proa-project/proa/internal/controller/tainteviction"
-
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/proa-project/proa/internal/controller/roleaggregation"
 
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/auth/authn"
-
 	"github.com/proa-project/proa/internal/controller/crd"
 	"github.com/proa-project/proa/internal/controller/deployment"
 	"github.com/proa-project/proa/internal/controller/endpointslice"
 	"github.com/proa-project/proa/internal/controller/eventttl"
 	"github.com/proa-project/proa/internal/controller/garbagecollector"
 	"github.com/proa-project/proa/internal/controller/namespace"
+	"github.com/proa-project/proa/internal/controller/nodelifecycle"
+	"github.com/proa-project/proa/internal/controller/podgc"
 	"github.com/proa-project/proa/internal/controller/policystatus"
 	"github.com/proa-project/proa/internal/controller/replicaset"
+	"github.com/proa-project/proa/internal/controller/roleaggregation"
 	"github.com/proa-project/proa/internal/controller/rootca"
 	"github.com/proa-project/proa/internal/controller/selfdescription"
 	"github.com/proa-project/proa/internal/controller/serviceaccount"
+	"github.com/proa-project/proa/internal/controller/tainteviction"
 	"github.com/proa-project/proa/internal/loop"
 )
 

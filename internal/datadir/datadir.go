@@ -43,14 +43,18 @@ const (
 	Pulls      = "pulls"
 	// CRI has the records of Pods on a CRI runtime. It is a part of Runtime.
 	CRI = Runtime + "/cri"
-	// Handlers is the administrator's own, so a purge leaves it.
-	Handlers = "handlers"
+	// Handlers, Logins and Registries are the administrator's own, so a purge leaves them.
+	Handlers   = "handlers"
+	Logins     = "config.json"
+	Registries = "certs.d"
 
-	// Addresses is the plan of the first start. Nodes and Hub are for several nodes on this machine,
-	// and Credential for a node that has joined a cluster elsewhere.
-	Addresses, Nodes, Hub, Credential = "addresses.json", "nodes", "hub", "credential.json"
-	// These are the administrator's to write and to remove.
-	Logins, Registries = "config.json", "certs.d"
+	// Addresses is the plan of the first start.
+	Addresses = "addresses.json"
+	// Nodes and Hub are for several nodes on this machine.
+	Nodes = "nodes"
+	Hub   = "hub"
+	// Credential is for a node that has joined a cluster elsewhere.
+	Credential = "credential.json"
 
 	identityFile = "cluster.json"
 	lockFile     = "lock"

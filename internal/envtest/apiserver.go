@@ -13,13 +13,12 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/proa-project/proa/internal/network/addressing"
-
 	"github.com/spf13/pflag"
 
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/cluster"
 	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/network/addressing"
 	"github.com/proa-project/proa/internal/settings"
 	"github.com/proa-project/proa/internal/simulator"
 	"github.com/proa-project/proa/internal/store"

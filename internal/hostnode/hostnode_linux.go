@@ -13,19 +13,17 @@ import (
 	"time"
 
 	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/datadir"
 	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/network"
 	"github.com/proa-project/proa/internal/network/addressing"
-	"github.com/proa-project/proa/internal/object"
-
+	"github.com/proa-project/proa/internal/node"
 	"github.com/proa-project/proa/internal/node/images"
 	"github.com/proa-project/proa/internal/node/kubeletconfig"
-	"github.com/proa-project/proa/internal/node/static"
-
-	"github.com/proa-project/proa/internal/datadir"
-	"github.com/proa-project/proa/internal/network"
-	"github.com/proa-project/proa/internal/node"
 	"github.com/proa-project/proa/internal/node/probe"
+	"github.com/proa-project/proa/internal/node/static"
 	"github.com/proa-project/proa/internal/node/volume"
+	"github.com/proa-project/proa/internal/object"
 )
 
 // Node is a running real node.

@@ -8,18 +8,16 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/cpuset"
 
+	"github.com/proa-project/proa/internal/node"
 	"github.com/proa-project/proa/internal/node/kubeletconfig"
 	"github.com/proa-project/proa/internal/runtime"
 	"github.com/proa-project/proa/internal/runtime/cgroup"
 	"github.com/proa-project/proa/internal/runtime/meter"
-
-	"golang.org/x/sys/unix"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-
-	"github.com/proa-project/proa/internal/node"
 )
 
 // measure fills in what a node has that gets one of some shares of the machine.

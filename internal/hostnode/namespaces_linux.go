@@ -31,8 +31,7 @@ const linkedFile = "linked"
 // onOwnThread runs fn on a thread that then ends, so that fn may move it to other namespaces.
 func onOwnThread(fn func() error) error {
 	done := make(chan error)
-	var run func()
-	run = func() {
+	run := func() {
 		runtime.LockOSThread()
 		if unix.Gettid() != os.Getpid() {
 			done <- fn()

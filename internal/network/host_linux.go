@@ -38,6 +38,8 @@ type Host struct {
 	peers       []Peer
 	// inStep is true while the kernel holds what the ledgers do.
 	inStep bool
+	// blank is true until there have been Services in tables that Open made anew.
+	blank bool
 }
 
 // Open sets the host up for a cluster, or takes over what an earlier Open left running.
@@ -82,7 +84,12 @@ func (h *Host) setUp() error {
 		return err
 	}
 	// Rules come first, so that no address is ever reachable without them.
-	if err := h.change((*stack).declare); err != nil {
+	h.blank = found.link(h.config.gatewayLink()) == nil
+	if err := h.change(func(s *stack, c *nftables.Conn) error {
+		exists, err := nft.Exists(c, s.table)
+		h.blank = h.blank && !exists
+		return errors.Join(err, s.declare(c))
+	}); err != nil {
 		return explain(err, "make an nftables table", "nf_tables, nft_chain_nat, nft_ct, nft_fib, nft_masq, nft_nat and nft_reject")
 	}
 	if err := h.openLinks(recorded, found); err != nil {
@@ -98,7 +105,7 @@ func (h *Host) setUp() error {
 }
 
 func (h *Host) newStack(ranges Ranges, earlier []netip.Prefix, found hostNetwork) (s *stack, err error) {
-	s = &stack{family: familyOf(ranges.Pods.Addr()), Ranges: ranges, host: h}
+	s = &stack{family: familyOf(ranges.Pods.Addr()), Ranges: ranges, host: h, ledger: newLedger()}
 	if s.table = h.config.table(s.family); s.family == ipv6 {
 		if err := h.allowIPv6(); err != nil {
 			return nil, err

@@ -23,6 +23,10 @@ func (h *Host) ReplaceServices(all Services) error {
 }
 
 func (h *Host) replaceServices(all Services) error {
+	if h.blank { // There is nothing to wipe, and reading all tracked connections is slow.
+		h.blank = false
+		return h.updateServices(all)
+	}
 	err := h.changeServices(func(s *stack, c *nftables.Conn) error { return errors.Join(s.wipe(c), s.describe(c, all)) })
 	for _, s := range h.stacks {
 		if err == nil {
@@ -40,6 +44,10 @@ func (h *Host) UpdateServices(changed Services) error {
 	if !h.inStep {
 		return errors.New("the kernel's Services are unknown until they have been replaced")
 	}
+	return h.updateServices(changed)
+}
+
+func (h *Host) updateServices(changed Services) error {
 	// Connections that are tracked or pinned would go on leading where their frontend no longer does.
 	stale, restated, unpin := map[Frontend]bool{}, map[Frontend]bool{}, false
 	for frontend, target := range changed {

@@ -5,9 +5,8 @@ import (
 	"iter"
 	"slices"
 
-	corehelpers "k8s.io/component-helpers/scheduling/corev1"
-
 	corev1 "k8s.io/api/core/v1"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/controller/podstate"

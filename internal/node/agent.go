@@ -7,15 +7,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/proa-project/proa/internal/node/images"
-	"github.com/proa-project/proa/internal/node/kubeletconfig"
-	"github.com/proa-project/proa/internal/object"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/node/images"
+	"github.com/proa-project/proa/internal/node/kubeletconfig"
 	"github.com/proa-project/proa/internal/node/volume"
+	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/runtime"
 )
 

@@ -9,11 +9,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/proa-project/proa/internal/loop"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/node/downward"
 	"github.com/proa-project/proa/internal/object"
 )

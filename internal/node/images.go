@@ -65,11 +65,12 @@ func nextImage(state *podState, m member) (need imageNeed, lacks bool) {
 
 func (a *agent) obtained(m member, need imageNeed, image runtime.Image) {
 	m.pull = pullState{forImage: m.pull.forImage}
-	if need.volume == "" {
+	switch {
+	case need.volume == "":
 		m.image = &image
-	} else if m.of.volumeImages == nil {
+	case m.of.volumeImages == nil:
 		m.of.volumeImages = map[string]runtime.Image{need.volume: image}
-	} else {
+	default:
 		m.of.volumeImages[need.volume] = image
 	}
 	// Another process may have loaded it.

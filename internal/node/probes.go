@@ -6,10 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/utils/ptr"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/loop"

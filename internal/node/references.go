@@ -4,11 +4,10 @@ import (
 	"slices"
 	"time"
 
-	nodev1 "k8s.io/api/node/v1"
-	"k8s.io/utils/ptr"
-
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/loop"

@@ -7,13 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/proa-project/proa/internal/object"
-
-	"k8s.io/utils/cpuset"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/cpuset"
 
+	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/runtime"
 )
 

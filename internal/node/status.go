@@ -7,12 +7,11 @@ import (
 	"strings"
 	"time"
 
-	podresource "k8s.io/component-helpers/resource"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	podresource "k8s.io/component-helpers/resource"
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/loop"

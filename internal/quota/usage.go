@@ -10,7 +10,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/proa-project/proa/internal/kinds"
-
 	"github.com/proa-project/proa/internal/object"
 )
 

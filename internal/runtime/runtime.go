@@ -3,8 +3,8 @@
 package runtime
 
 import (
-	"errors"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"net/netip"

@@ -16,15 +16,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/proa-project/proa/internal/audit"
-	"github.com/proa-project/proa/internal/overload"
-
-	"github.com/proa-project/proa/internal/aggregate"
-
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/proa-project/proa/internal/aggregate"
 	"github.com/proa-project/proa/internal/api"
+	"github.com/proa-project/proa/internal/audit"
 	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/overload"
 	"github.com/proa-project/proa/internal/server/openapi"
 )
 

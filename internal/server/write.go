@@ -11,9 +11,6 @@ import (
 	"unicode"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
-
-	"github.com/proa-project/proa/internal/kinds"
-
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -24,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-project/proa/internal/api"
+	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/wire"
 )

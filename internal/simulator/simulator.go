@@ -123,10 +123,10 @@ func mistakeIn(node *corev1.Node) string {
 	for key, value := range node.Annotations {
 		switch {
 		case !strings.HasPrefix(key, "sim.proa/"), key == GroupAnnotation:
-		case key != FailedAnnotation:
+		case key != FailedAnnotation && key != sim.ShuttingDownAnnotation:
 			mistakes = append(mistakes, "The annotation "+key+" means nothing on a Node: did you mean "+FailedAnnotation+"?")
 		case !Simulated(node):
-			mistakes = append(mistakes, "The annotation "+key+" fails only a simulated node")
+			mistakes = append(mistakes, "The annotation "+key+" acts only on a simulated node")
 		case value != "true" && value != "false":
 			mistakes = append(mistakes, "The annotation "+key+` must be "true" or "false"`)
 		}

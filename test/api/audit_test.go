@@ -16,20 +16,18 @@ import (
 	"testing"
 	"time"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 
 	"github.com/proa-project/proa/internal/api"
 	"github.com/proa-project/proa/internal/audit"
 	"github.com/proa-project/proa/internal/audit/inprocess"
+	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/settings"
-
-	admissionv1 "k8s.io/api/admission/v1"
-	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
-
-	"github.com/proa-project/proa/internal/auth"
 )
 
 // auditFlags returns the flags for a policy, and the path of the log.

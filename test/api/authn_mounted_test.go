@@ -8,11 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"k8s.io/utils/ptr"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/proa-project/proa/internal/node"
 	"github.com/proa-project/proa/internal/node/volume"

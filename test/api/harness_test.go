@@ -12,10 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/proa-project/proa/internal/simulator"
-
-	"github.com/proa-project/proa/internal/settings"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -23,6 +19,8 @@ import (
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/cluster"
 	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/settings"
+	"github.com/proa-project/proa/internal/simulator"
 	"github.com/proa-project/proa/internal/store"
 )
 

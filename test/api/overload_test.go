@@ -11,10 +11,9 @@ import (
 	"sync"
 	"testing"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/proa-project/proa/internal/auth"
 )

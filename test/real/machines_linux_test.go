@@ -60,7 +60,8 @@ func newMachine(t *testing.T, beside *machine, link, routerCIDR, ownCIDR string)
 	pair.Name, pair.PeerName, pair.PeerNamespace = link, "eth0", netlink.NsFd(m.namespace)
 	router, _, _ := net.ParseCIDR(routerCIDR)
 	if router == nil {
-		router = append(must(netlink.ParseAddr(ownCIDR)).IP.To4()[:3], 254)
+		router = must(netlink.ParseAddr(ownCIDR)).IP.To4()
+		router[3] = 254
 	}
 	err = errors.Join(err,
 		beside.do(func() error { return errors.Join(netlink.LinkAdd(pair), raise(link, routerCIDR)) }),

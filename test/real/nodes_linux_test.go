@@ -274,7 +274,7 @@ func (c *cluster) underLoad(url, want string, work func()) {
 	defer done.Store(true)
 	for range 4 {
 		clients.Go(func() {
-			for pace := time.Tick(4 * time.Millisecond); !done.Load(); <-pace { //nolint:forbidigo // a steady load
+			for pace := time.Tick(4 * time.Millisecond); !done.Load(); <-pace {
 				if answer := fetch(once, url); !strings.HasPrefix(answer, want) {
 					c.t.Errorf("request %d got %s", asked.Load(), answer)
 					return

@@ -7,15 +7,13 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/proa-project/proa/internal/audit"
-	"github.com/proa-project/proa/internal/audit/inprocess"
-
-	"github.com/proa-project/proa/internal/auth/authz"
-
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/proa-project/proa/internal/api"
+	"github.com/proa-project/proa/internal/audit"
+	"github.com/proa-project/proa/internal/audit/inprocess"
 	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/auth/authz"
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/object"

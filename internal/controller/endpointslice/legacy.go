@@ -104,7 +104,7 @@ func subsetsOf(service *corev1.Service, pods []*corev1.Pod) (subsets []endpointS
 			unready = append(unready, member{e, ports})
 		}
 	}
-	members := append(ready, unready...)
+	members := slices.Concat(ready, unready)
 	var byPorts groups
 	for _, m := range members[:min(len(members), maxLegacyAddresses)] {
 		byPorts.put("", m.ports, m.Endpoint)

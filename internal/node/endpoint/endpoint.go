@@ -14,16 +14,14 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/proa-project/proa/internal/wire"
-
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/runtime"
+	"github.com/proa-project/proa/internal/wire"
 )
 
 const (

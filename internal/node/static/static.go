@@ -99,7 +99,7 @@ func (s *Source) watch(changed func()) {
 			if open {
 				changed()
 			}
-		case <-watcher.Errors:
+		case <-watcher.Errors: //nolint:errcheck // the files are read again, whatever was lost
 		}
 	}()
 }

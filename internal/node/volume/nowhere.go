@@ -3,9 +3,9 @@ package volume
 import (
 	"context"
 
-	"github.com/proa-project/proa/internal/runtime"
-
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/proa-project/proa/internal/runtime"
 )
 
 // Nowhere takes the place of Host on a simulated node, where nothing would read the files.

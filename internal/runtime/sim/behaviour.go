@@ -96,5 +96,5 @@ func (r *Runtime) Hook(_ context.Context, target runtime.ProbeTarget, hook *core
 
 // ShuttingDown implements node.Script.
 func (*Runtime) ShuttingDown(node *corev1.Node) bool {
-	return node.Annotations[AnnotationPrefix+"shutting-down"] == "true"
+	return node.Annotations[ShuttingDownAnnotation] == "true"
 }

@@ -11,11 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/utils/ptr"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 
 	"github.com/proa-project/proa/internal/runtime"
 )
@@ -23,6 +22,9 @@ import (
 // AnnotationPrefix begins the annotations that script a Pod's containers. A suffix of
 // ".NAME" narrows one to a single container.
 const AnnotationPrefix = "sim.proa/"
+
+// ShuttingDownAnnotation plays the shutdown of a Node's machine.
+const ShuttingDownAnnotation = AnnotationPrefix + "shutting-down"
 
 // Never is longer than any run, and short enough to add to a time.
 const Never = time.Duration(math.MaxInt64 / 2)
