@@ -104,7 +104,7 @@ func TestPodsRunOnACRIRuntime(t *testing.T) {
 	c.expectIn("the node's runtime", must(c.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})).Items[0].Status.NodeInfo.ContainerRuntimeVersion, "containerd://")
 	c.reachServed()
 	address := must(c.CoreV1().Services("default").Get(t.Context(), "front", metav1.GetOptions{})).Spec.ClusterIP
-	c.hostKnocks(address, "open")
+	c.hostKnocks(at(address, 80), "open")
 	answer, _ := c.exec("client", "get", "https://kubernetes.default/version")
 	c.expectIn("the API's answer to a Pod that does not trust it", answer, "certificate")
 	c.expectIn("the log", c.logs("served", corev1.PodLogOptions{}), "listening on 8080\n")

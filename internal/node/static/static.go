@@ -94,12 +94,13 @@ func (s *Source) watch(changed func()) {
 	}
 	s.watcher, _ = watcher, watcher.Add(s.Path)
 	go func() {
+		var open bool
 		select {
-		case _, open := <-watcher.Events:
-			if open {
-				changed()
-			}
-		case <-watcher.Errors: //nolint:errcheck // the files are read again, whatever was lost
+		case _, open = <-watcher.Events:
+		case _, open = <-watcher.Errors: //nolint:errcheck // the files are read again, whatever was lost
+		}
+		if open {
+			changed()
 		}
 	}()
 }
