@@ -49,13 +49,20 @@ func (c *Cluster) AdmitNodes(ctx context.Context, overlay string, joinable bool,
 	return c.Client(auth.Server, "kube-apiserver").Write(ctx, write)[0].Err
 }
 
-// RetireNodes deletes the Nodes of this machine that it no longer runs, so that their Pods are replaced.
+// RetireNodes deletes the Nodes of this machine that it no longer runs, and their Pods, which have been stopped.
 func (c *Cluster) RetireNodes(ctx context.Context, names ...string) error {
 	for _, name := range names {
-		if node := c.API.Reader().Get(corev1.Resource("nodes"), object.Key{Name: name}); node != nil {
-			if err := c.Client(auth.Server, "kube-apiserver").Write(ctx, client.Delete(node))[0].Err; err != nil {
-				return err
-			}
+		node := c.API.Reader().Get(corev1.Resource("nodes"), object.Key{Name: name})
+		if node == nil {
+			continue
+		}
+		c.Log.Warn("deleting a node that the last start had, and its Pods", "node", name)
+		writes := []client.Write{client.Delete(node)}
+		for _, pod := range c.API.Reader().List(corev1.Resource("pods"), client.Scope{Node: name}.Query()) {
+			writes = append(writes, client.DeleteWith(pod, metav1.DeleteOptions{GracePeriodSeconds: new(int64)}))
+		}
+		if err := c.tidy(ctx, writes); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -9,6 +9,8 @@ import (
 	"github.com/proa-project/proa/internal/network/dns"
 )
 
+const dnsManager = "proa-dns"
+
 // startDNS answers the cluster's names at the gateway address.
 func (h *Host) startDNS() error {
 	c := h.cluster
@@ -23,6 +25,6 @@ func (h *Host) startDNS() error {
 		return err
 	}
 	h.opened = append(h.opened, server)
-	c.Run("dns", auth.Controller("dns"), "proa-dns", server.Component)
+	c.Run("dns", auth.Controller("dns"), dnsManager, server.Component)
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/proa-project/proa/internal/cluster"
 	"github.com/proa-project/proa/internal/datadir"
 	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/network/router"
 )
 
 // Host is what a control plane runs on its machine: real nodes, and the servers that Pods use.
@@ -70,6 +71,13 @@ func (h *Host) start(ctx context.Context, dir *datadir.Dir) error {
 	}
 	if err := h.retire(ctx, dir); err != nil {
 		return err
+	}
+	for part, manager := range map[string]string{cluster.DNS: dnsManager, cluster.Router: router.Name} {
+		if !h.cluster.Enabled(part) {
+			if err := h.cluster.RemoveLeftovers(ctx, manager); err != nil {
+				return err
+			}
+		}
 	}
 	if o.Nodes > 1 {
 		return h.startHub(ctx, dir)

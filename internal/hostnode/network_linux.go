@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/netip"
 	"slices"
 
@@ -37,11 +38,21 @@ type placement struct {
 
 func (p placement) foreign() bool { return p.cri || p.cniDir != "" }
 
-// hubRanges are where the nodes of one machine get their addresses, by family.
-var hubRanges = []netip.Prefix{netip.MustParsePrefix("10.243.0.0/16"), netip.MustParsePrefix("fd00:10:243::/56")}
+// hubRanges are where the nodes of one machine may get their addresses, by family.
+var hubRanges = [][]netip.Prefix{
+	{netip.MustParsePrefix("10.243.0.0/16"), netip.MustParsePrefix("172.30.0.0/16"), netip.MustParsePrefix("192.168.192.0/18")},
+	{netip.MustParsePrefix("fd00:10:243::/56"), netip.MustParsePrefix("fd70:726f:6100::/56")},
+}
 
 // openNetwork keeps a hub's records apart from a node's.
 func openNetwork(c *plane, dir *datadir.Dir, place placement) (*network.Host, error) {
+	if place.address.IsValid() {
+		trial, err := net.ListenUDP("udp4", &net.UDPAddr{IP: place.address.AsSlice()})
+		if err != nil {
+			return nil, fmt.Errorf("--node-ip: %v is not an address of this machine", place.address)
+		}
+		_ = trial.Close() // It has sent nothing.
+	}
 	config := network.Config{
 		Dir: dir.Path(datadir.Network), ID: dir.ID, Log: c.Log, Foreign: place.foreign(),
 		Site: place.site, Overlay: place.overlay, Exposed: place.exposed, NoProxy: !c.Enabled(cluster.Proxy),
@@ -58,10 +69,13 @@ func openNetwork(c *plane, dir *datadir.Dir, place placement) (*network.Host, er
 			family.Address = sourceTo("[2001:db8::1]:9")
 		}
 		if place.site == hub {
-			config.Dir, family.Pods = dir.Path(datadir.Hub), hubRanges[i]
-			if i := slices.IndexFunc(slices.Concat(c.Plan.Pods, c.Plan.Services, c.Plan.Balancers), family.Pods.Overlaps); i >= 0 {
-				return nil, fmt.Errorf("the nodes of one machine get their addresses from %s: keep the cluster's ranges clear of it", family.Pods)
+			free := slices.DeleteFunc(slices.Clone(hubRanges[i]), func(r netip.Prefix) bool {
+				return slices.ContainsFunc(slices.Concat(c.Plan.Pods, c.Plan.Services, c.Plan.Balancers), r.Overlaps)
+			})
+			if len(free) == 0 {
+				return nil, fmt.Errorf("the nodes of one machine get their addresses from one of %v: keep the cluster's ranges clear of it", hubRanges[i])
 			}
+			config.Dir, family.Pods, family.Spare = dir.Path(datadir.Hub), free[0], free[1:]
 		}
 		// A Node that is older than its cluster's second family has no range in it.
 		if len(place.ranges) == 0 || family.Node.IsValid() {

@@ -13,7 +13,9 @@ import (
 	"time"
 
 	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
 	"github.com/google/nftables/userdata"
+	"github.com/google/nftables/xt"
 	"github.com/vishvananda/netns"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -43,6 +45,13 @@ func dockerRules(c *nftables.Conn, config Config, f family) (rules []*nftables.R
 	rules, err = c.GetRules(chain.Table, chain)
 	return slices.DeleteFunc(rules, func(r *nftables.Rule) bool {
 		comment, _ := userdata.GetString(r.UserData, userdata.TypeComment)
+		for _, e := range r.Exprs { // iptables-restore makes it a match
+			if m, is := e.(*expr.Match); is {
+				if text, is := m.Info.(*xt.Comment); is {
+					comment = string(*text)
+				}
+			}
+		}
 		return comment != config.table(f).Name
 	}), true, err
 }
@@ -103,9 +112,14 @@ func (h *Host) passFirewalls() error {
 		h.config.Log.Warn("a firewall drops the packets between Pods: let it forward from and to the links "+links, "suspects", suspects,
 			"cure", "iptables -I FORWARD -i "+links+" -j ACCEPT; iptables -I FORWARD -o "+links+" -j ACCEPT; or: firewall-cmd --zone=trusted --add-interface="+links)
 	}
-	if !received {
-		h.config.Log.Warn("a firewall drops the packets from Pods to this host, where DNS and the API are: let it accept those from the links "+links, "suspects", suspects,
-			"cure", "iptables -I INPUT -i "+links+" -j ACCEPT; or: firewall-cmd --zone=trusted --add-interface="+links)
+	const (
+		deaf = "a firewall drops the packets from Pods to this host, where DNS and the API are: let it accept those from the links " + links
+		cure = "iptables -I INPUT -i " + links + " -j ACCEPT; or: firewall-cmd --zone=trusted --add-interface=" + links
+	)
+	if !received && h.config.Site == Hub { // No node could reach the API.
+		return fmt.Errorf("%s (%s)", deaf, cure)
+	} else if !received {
+		h.config.Log.Warn(deaf, "suspects", suspects, "cure", cure)
 	}
 	return nil
 }

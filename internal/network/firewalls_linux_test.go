@@ -86,23 +86,30 @@ func TestFlushedRulesComeBack(t *testing.T) {
 	a, b := newPod(t, host, "a"), newPod(t, host, "b")
 	b.serve(t, "b")
 	services := oneService(web, b)
-	for _, target := range services {
-		target.Affinity = time.Hour
+	for frontend, target := range oneService("10.96.0.81:80", b) {
+		services[frontend], target.Affinity = target, time.Hour
 	}
 	check(t, host.ReplaceServices(services))
 	table := &nftables.Table{Family: nftables.TableFamilyIPv4, Name: "proa-a1"}
 	for _, damage := range []func(*nftables.Conn){
 		(*nftables.Conn).FlushRuleset,
 		func(c *nftables.Conn) { c.FlushTable(table) },
-		func(c *nftables.Conn) {
-			c.FlushSet(&nftables.Set{Table: table, Name: "endpoints"})
-			c.FlushSet(&nftables.Set{Table: table, Name: "pins"})
-		},
+		func(c *nftables.Conn) { c.FlushSet(&nftables.Set{Table: table, Name: "endpoints"}) },
 	} {
 		var c nftables.Conn
 		damage(&c)
 		check(t, c.Flush())
 		a.eventually(t, web, "b "+a.address)
+		a.eventually(t, "10.96.0.81:80", "b "+a.address)
 		outside.expectNothing(t, b.address+":8080")
+	}
+}
+
+func TestAHubBehindAFirewallFailsWithTheCure(t *testing.T) {
+	config := newConfig(t, "a1")
+	config.Site = network.Hub
+	dropAll(t, nftables.ChainHookInput, "mine")
+	if _, err := network.Open(config); err == nil || !strings.Contains(err.Error(), "iptables -I INPUT") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -8,7 +8,9 @@ import (
 	"sync"
 
 	"github.com/google/nftables"
+	raw "github.com/mdlayher/netlink"
 	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 )
 
 // followLinks lets Pods use the links that the host gains later, such as a VPN's. It goes by
@@ -40,6 +42,40 @@ func (h *Host) followLinks() error {
 			}
 		}
 	}()
+	return h.followForwarding()
+}
+
+// followForwarding makes way for whoever turns the host into a router later, and keeps the Pods'
+// links forwarding if that is undone.
+func (h *Host) followForwarding() error {
+	const linkAttribute, allLinks = 1, -1
+	socket, err := raw.Dial(unix.NETLINK_ROUTE, &raw.Config{Groups: 1 << (unix.RTNLGRP_IPV4_NETCONF - 1)})
+	if err != nil {
+		return fmt.Errorf("follow the host's forwarding: %w", err)
+	}
+	var following sync.WaitGroup
+	h.stops = append(h.stops, func() { _ = socket.Close() }, following.Wait)
+	following.Go(func() {
+		for news, err := socket.Receive(); err == nil || errors.Is(err, unix.ENOBUFS); news, err = socket.Receive() {
+			if err == nil && !slices.ContainsFunc(news, func(m raw.Message) bool {
+				attributes, err := raw.NewAttributeDecoder(m.Data[min(len(m.Data), unix.NLMSG_ALIGNTO):])
+				return err == nil && attributes.Next() && attributes.Type() == linkAttribute && attributes.Int32() == allLinks
+			}) {
+				continue
+			}
+			if err := h.revisit(func(recorded record, found hostNetwork) error {
+				var ours []int
+				for _, link := range found.links {
+					if strings.HasPrefix(link.Attrs().Name, h.config.linkPrefix()) {
+						ours = append(ours, link.Attrs().Index)
+					}
+				}
+				return errors.Join(setForwarding(ours, found.links, "1"), h.openLinks(recorded, found))
+			}); err != nil {
+				h.config.Log.Warn("cannot follow a change of the host's forwarding", "error", err)
+			}
+		}
+	})
 	return nil
 }
 

@@ -85,10 +85,9 @@ func (h *Host) setUp() error {
 	}
 	// Rules come first, so that no address is ever reachable without them.
 	h.blank = found.link(h.config.gatewayLink()) == nil
-	if err := h.change(func(s *stack, c *nftables.Conn) error {
-		exists, err := nft.Exists(c, s.table)
+	if err := h.orAfresh(func(s *stack, c *nftables.Conn, exists bool) error {
 		h.blank = h.blank && !exists
-		return errors.Join(err, s.declare(c))
+		return s.declare(c)
 	}); err != nil {
 		return explain(err, "make an nftables table", "nf_tables, nft_chain_nat, nft_ct, nft_fib, nft_masq, nft_nat and nft_reject")
 	}
@@ -111,7 +110,16 @@ func (h *Host) newStack(ranges Ranges, earlier []netip.Prefix, found hostNetwork
 			return nil, err
 		}
 	}
-	if s.Node, err = chooseRange(h.config, ranges, earlier, found); err != nil {
+	choices := append([]netip.Prefix{ranges.Pods}, ranges.Spare...)
+	if i := slices.IndexFunc(choices, func(r netip.Prefix) bool { return slices.ContainsFunc(earlier, r.Overlaps) }); i > 0 {
+		choices[0], choices[i] = choices[i], choices[0]
+	}
+	for _, s.Pods = range choices {
+		if s.Node, err = chooseRange(h.config, s.Ranges, earlier, found); err == nil {
+			break
+		}
+	}
+	if err != nil {
 		return nil, err
 	}
 	if s.gateway = s.Node.Addr().Next(); h.config.Foreign {

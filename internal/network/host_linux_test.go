@@ -278,3 +278,26 @@ func TestTwoFamilies(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestAHostMayBecomeARouterLaterAndStop(t *testing.T) {
+	outside, beyond := newMachine(t, "out", hostOutside, outsideAddress), newMachine(t, "far", "203.0.113.1", "203.0.113.2")
+	pod := newPod(t, open(t, newConfig(t, "a1")), "a")
+	beyond.serve(t, "beyond")
+	setSysctl(t, "ip_forward", "1")
+	outside.eventually(t, beyond.address+":8080", "beyond "+outsideAddress)
+	setSysctl(t, "ip_forward", "0")
+	pod.eventually(t, beyond.address+":8080", "beyond 203.0.113.1")
+	outside.expectNothing(t, beyond.address+":8080")
+}
+
+func TestASpareRangeIsTakenAndKept(t *testing.T) {
+	config := newConfig(t, "a1")
+	config.Families[0].Spare = []netip.Prefix{netip.MustParsePrefix("172.30.0.0/16")}
+	_, to, _ := net.ParseCIDR("10.244.0.0/15")
+	route := &netlink.Route{Dst: to, Gw: net.ParseIP("192.0.2.1")}
+	check(t, netlink.RouteAdd(route))
+	check(t, errors.Join(open(t, config).Close(), netlink.RouteDel(route)))
+	if got := open(t, config).NodeRanges()[0].String(); got != "172.30.0.0/24" {
+		t.Error(got)
+	}
+}

@@ -3,12 +3,9 @@ package network
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
@@ -41,19 +38,7 @@ const (
 	emptySet, silentSet = "empty", "silent"
 )
 
-// pinsMap leads from a client and a frontend to an endpoint. The kernel fills it, in
-// rememberChain, for the pairs of frontend and endpoint that a sticky set has.
-const (
-	pinsMap, rememberChain = "pins", "remember"
-	stickyPrefix           = "sticky-"
-	maxPins                = 1 << 18
-)
-
 const fenceChain = "fence"
-
-func stickySet(affinity time.Duration) string {
-	return fmt.Sprint(stickyPrefix, int(affinity.Seconds()))
-}
 
 // ledger is what the kernel holds of one family's Services.
 type ledger struct {
@@ -61,9 +46,10 @@ type ledger struct {
 	// sizes counts the lists of endpoints by their length, and ruled holds those that have a rule.
 	sizes map[size]int
 	ruled map[size]bool
-	// affinities counts the targets by theirs, and fenced holds those with Sources.
-	affinities map[time.Duration]int
-	fenced     map[Frontend]bool
+	// begun is true once the chains have their first rule.
+	begun bool
+	// fenced holds the frontends with Sources.
+	fenced map[Frontend]bool
 }
 
 type size struct {
@@ -72,44 +58,52 @@ type size struct {
 }
 
 func newLedger() ledger {
-	return ledger{held: Services{}, sizes: map[size]int{}, ruled: map[size]bool{}, affinities: map[time.Duration]int{}, fenced: map[Frontend]bool{}}
-}
-
-func count[K comparable](counts map[K]int, key K, by int) {
-	if counts[key] += by; counts[key] == 0 {
-		delete(counts, key)
-	}
+	return ledger{held: Services{}, sizes: map[size]int{}, ruled: map[size]bool{}, fenced: map[Frontend]bool{}}
 }
 
 // tally counts a target in, or with -1 out.
 func (l *ledger) tally(t *Target, by int) {
-	if t == nil {
-		return
-	}
-	for _, s := range []size{{everywhere, len(t.Endpoints)}, {nearby, len(t.Local)}} {
-		if s.n > 0 {
-			count(l.sizes, s, by)
+	for v, endpoints := range t.views() {
+		if each := (size{v, len(endpoints)}); t.Affinity == 0 {
+			if l.sizes[each] += by; l.sizes[each] == 0 {
+				delete(l.sizes, each)
+			}
 		}
-	}
-	if t.Affinity > 0 {
-		count(l.affinities, t.Affinity, by)
 	}
 }
 
+// views returns those in which a target has endpoints.
+func (t *Target) views() map[view][]netip.AddrPort {
+	if t == nil {
+		return nil
+	}
+	all := map[view][]netip.AddrPort{everywhere: t.Endpoints, nearby: t.Local}
+	maps.DeleteFunc(all, func(_ view, endpoints []netip.AddrPort) bool { return len(endpoints) == 0 })
+	return all
+}
+
 // element is one of a set or map.
-type element struct{ set, key, value string }
+type element struct{ set, key, value, chain string }
+
+func (e element) spelled() nftables.SetElement {
+	if e.chain != "" {
+		return nftables.SetElement{Key: []byte(e.key), VerdictData: &expr.Verdict{Kind: expr.VerdictGoto, Chain: e.chain}}
+	}
+	return nftables.SetElement{Key: []byte(e.key), Val: []byte(e.value)}
+}
 
 func elementsOf(f Frontend, t *Target) map[element]bool {
 	if t == nil {
 		return nil
 	}
 	key, all := f.key(), map[element]bool{}
-	for v, endpoints := range map[view][]netip.AddrPort{everywhere: t.Endpoints, nearby: t.Local} {
+	for v, endpoints := range t.views() {
+		if t.Affinity > 0 {
+			all[element{set: v.stickyMap(), key: key, chain: v.stickyChain(f)}] = true
+			continue
+		}
 		for i, endpoint := range endpoints {
-			all[element{string(v), key + string(native32(firstSlot(len(endpoints))+uint32(i))), words(endpoint)}] = true
-			if t.Affinity > 0 {
-				all[element{set: stickySet(t.Affinity), key: key + words(endpoint)}] = true
-			}
+			all[element{set: string(v), key: key + string(native32(firstSlot(len(endpoints))+uint32(i))), value: words(endpoint)}] = true
 		}
 	}
 	for set, member := range map[string]bool{
@@ -137,30 +131,18 @@ func words(endpoint netip.AddrPort) string {
 
 func portWord(port uint16) []byte { return append(binary.BigEndian.AppendUint16(nil, port), 0, 0) }
 
-func slot(size int) field {
-	// A mark is the plain 32-bit number that the nft program knows how to print.
-	return field{nftables.TypeMark, func(register uint32) expr.Any {
-		return &expr.Numgen{Register: register, Type: unix.NFT_NG_RANDOM, Modulus: uint32(size), Offset: firstSlot(size)}
-	}}
-}
+// slot passes through the priority of a connection's first packet, which the next hop resets,
+// because the nft program cannot read a random number back as a part of a key.
+var slot = meta(nftables.TypeClassID, expr.MetaKeyPRIORITY)
 
-func (s *stack) endpointMap(name string, key ...field) *nftables.Set {
-	set := s.set(name, key...)
-	set.IsMap, set.DataType = true, typeOf(s.destination(), port)
-	return set
-}
-
-func (s *stack) pins() *nftables.Set {
-	set := s.endpointMap(pinsMap, append([]field{s.source()}, s.frontend()...)...)
-	set.Dynamic, set.HasTimeout, set.Size = true, true, maxPins
-	return set
-}
-
-// fixedSets returns those that describe fills, but for the sticky ones.
+// fixedSets returns those that describe fills.
 func (s *stack) fixedSets() []*nftables.Set {
 	var sets []*nftables.Set
 	for _, v := range []view{everywhere, nearby} {
-		sets = append(sets, s.endpointMap(string(v), append(s.frontend(), slot(1))...))
+		endpoints, sticky := s.set(string(v), append(s.frontend(), slot)...), s.set(v.stickyMap(), s.frontend()...)
+		endpoints.IsMap, endpoints.DataType = true, typeOf(s.destination(), port)
+		sticky.IsMap, sticky.DataType = true, nftables.TypeVerdict
+		sets = append(sets, endpoints, sticky)
 	}
 	for _, name := range []string{outerSet, relayedSet, emptySet, silentSet} {
 		sets = append(sets, s.set(name, s.frontend()...))
@@ -168,26 +150,28 @@ func (s *stack) fixedSets() []*nftables.Set {
 	return sets
 }
 
-var servicesChains = []string{everywhere.chain(), nearby.chain(), rememberChain, fenceChain}
+var servicesChains = []string{everywhere.chain(), nearby.chain(), fenceChain}
 
 func (s *stack) declareServices(c *nftables.Conn) (err error) {
-	for _, set := range append(s.fixedSets(), s.pins()) {
+	for _, set := range s.fixedSets() {
 		err = errors.Join(err, c.AddSet(set, nil))
 	}
 	for _, name := range servicesChains {
 		c.AddChain(s.chain(name))
 	}
-	setChain(c, s.chain("inside"), jump(fenceChain), goTo(everywhere.chain()))
-	setChain(c, s.chain("outside"), jump(fenceChain), rule(in(relayedSet, s.frontend()...), goTo(everywhere.chain())), goTo(nearby.chain()))
+	relayed := in(relayedSet, s.frontend()...)
+	setChain(c, s.chain("inside"), jump(fenceChain), rule(relayed, markHidden()), rule(fromHost(), markHidden()),
+		when(s.host.config.Site == Hub, markHidden()), // Two Pods of one spoke would not answer each other through the hub.
+		goTo(everywhere.chain()))
+	setChain(c, s.chain("outside"), jump(fenceChain), rule(relayed, markHidden(), goTo(everywhere.chain())), goTo(nearby.chain()))
 	return err
 }
 
-// wipe asks for a table with no Services, whatever state it is in. Clients keep their pins.
-func (s *stack) wipe(c *nftables.Conn) error {
-	var found []*nftables.Set
-	exists, err := nft.Exists(c, s.table)
+// replace asks for a table with just these Services, whatever state it is in. Clients keep their affinity.
+func (s *stack) replace(c *nftables.Conn, exists bool, all Services) (err error) {
+	leftover := sticky{}
 	if exists {
-		found, err = c.GetSets(s.table)
+		leftover, err = s.findSticky(c)
 	}
 	if err := errors.Join(err, s.declare(c)); err != nil {
 		return err
@@ -198,20 +182,15 @@ func (s *stack) wipe(c *nftables.Conn) error {
 	for _, set := range s.fixedSets() {
 		c.FlushSet(set)
 	}
-	for _, set := range found {
-		if strings.HasPrefix(set.Name, stickyPrefix) {
-			c.DelSet(set)
-		}
-	}
 	s.ledger = newLedger()
-	return nil
+	return s.describe(c, all, leftover)
 }
 
 // describe asks for the difference between what is held and changed, and holds the result.
-func (s *stack) describe(c *nftables.Conn, changed Services) error {
+func (s *stack) describe(c *nftables.Conn, changed Services, leftover sticky) (err error) {
 	l := &s.ledger
 	deleted, added := map[string][]nftables.SetElement{}, map[string][]nftables.SetElement{}
-	affinities, refence := maps.Clone(l.affinities), false
+	refence := false
 	for frontend, target := range changed {
 		if familyOf(frontend.Address.Addr()) != s.family {
 			continue
@@ -225,9 +204,11 @@ func (s *stack) describe(c *nftables.Conn, changed Services) error {
 		}
 		for e := range after {
 			if !before[e] {
-				added[e.set] = append(added[e.set], nftables.SetElement{Key: []byte(e.key), Val: []byte(e.value)})
+				added[e.set] = append(added[e.set], e.spelled())
 			}
 		}
+		maps.Copy(leftover, s.stickyOf(frontend, old))
+		err = errors.Join(err, s.describeSticky(c, frontend, target, leftover))
 		refence = refence || !slices.Equal(old.sources(), target.sources())
 		if delete(l.fenced, frontend); len(target.sources()) > 0 {
 			l.fenced[frontend] = true
@@ -242,14 +223,13 @@ func (s *stack) describe(c *nftables.Conn, changed Services) error {
 		s.describeFence(c)
 	}
 	s.describePicks(c)
-	var err error
 	for name, elements := range deleted {
 		err = errors.Join(err, nft.InChunks(c.SetDeleteElements, s.set(name), elements))
 	}
-	err = errors.Join(err, s.describeAffinities(c, affinities))
 	for name, elements := range added {
 		err = errors.Join(err, nft.InChunks(c.SetAddElements, s.set(name), elements))
 	}
+	s.deleteSticky(c, leftover)
 	return err
 }
 
@@ -265,43 +245,21 @@ func (t *Target) sources() []netip.Prefix {
 func (s *stack) describePicks(c *nftables.Conn) {
 	const maxIdle = 32
 	l := &s.ledger
-	if len(l.ruled) > len(l.sizes)+maxIdle || len(l.ruled) == 0 && len(l.sizes) > 0 {
+	if len(l.ruled) > len(l.sizes)+maxIdle || !l.begun {
 		for _, v := range []view{everywhere, nearby} {
-			setChain(c, s.chain(v.chain()), s.translateBy(pinsMap, append([]field{s.source()}, s.frontend()...)...))
+			setChain(c, s.chain(v.chain()), verdictBy(v.stickyMap(), s.frontend()...))
 		}
 		clear(l.ruled)
+		l.begun = true
 	}
 	for each := range l.sizes {
 		if !l.ruled[each] {
-			c.AddRule(&nftables.Rule{Table: s.table, Chain: s.chain(each.chain()), Exprs: s.translateBy(string(each.view), append(s.frontend(), slot(each.n))...)})
+			c.AddRule(&nftables.Rule{Table: s.table, Chain: s.chain(each.chain()), Exprs: rule(
+				match{draw(each.n, firstSlot(each.n)), &expr.Meta{Key: expr.MetaKeyPRIORITY, SourceRegister: true, Register: 1}},
+				s.translateBy(string(each.view), append(s.frontend(), slot)...))})
 			l.ruled[each] = true
 		}
 	}
-}
-
-// describeAffinities gives each one in use a set and a rule, since only a rule can state a timeout.
-func (s *stack) describeAffinities(c *nftables.Conn, before map[time.Duration]int) (err error) {
-	now := s.ledger.affinities
-	if maps.EqualFunc(before, now, func(int, int) bool { return true }) {
-		return nil
-	}
-	pair := append(s.asked(), s.destination(), port)
-	var rules []match
-	for affinity := range now {
-		key, next := load(firstRegister, append([]field{s.source()}, s.asked()...)...)
-		value, _ := load(next, s.destination(), port)
-		rules = append(rules, rule(in(stickySet(affinity), pair...), key, value, match{
-			&expr.Dynset{SetName: pinsMap, SrcRegKey: firstRegister, SrcRegData: next, Operation: unix.NFT_DYNSET_OP_UPDATE, Timeout: affinity},
-		}))
-		err = errors.Join(err, c.AddSet(s.set(stickySet(affinity), pair...), nil))
-	}
-	setChain(c, s.chain(rememberChain), rules...)
-	for affinity := range before {
-		if now[affinity] == 0 {
-			c.DelSet(s.set(stickySet(affinity)))
-		}
-	}
-	return err
 }
 
 // describeFence drops the connections that come from outside their frontend's Sources.

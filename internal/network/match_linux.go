@@ -11,7 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// match is a rule or a part of one.
+// match is a rule or a part of one. All must be such that the nft program can print them and
+// read them back, since administrators save the whole ruleset that way.
 type match []expr.Any
 
 const (
@@ -56,12 +57,12 @@ func payload(kind nftables.SetDatatype, base expr.PayloadBase, offset uint32) fi
 	}}
 }
 
-func tracked(kind nftables.SetDatatype, key expr.CtKey) field {
-	return field{kind, func(register uint32) expr.Any { return &expr.Ct{Key: key, Register: register} }}
+func meta(kind nftables.SetDatatype, key expr.MetaKey) field {
+	return field{kind, func(register uint32) expr.Any { return &expr.Meta{Key: key, Register: register} }}
 }
 
 var (
-	protocol = field{nftables.TypeInetProto, func(register uint32) expr.Any { return &expr.Meta{Key: expr.MetaKeyL4PROTO, Register: register} }}
+	protocol = meta(nftables.TypeInetProto, expr.MetaKeyL4PROTO)
 	port     = payload(nftables.TypeInetService, expr.PayloadBaseTransportHeader, 2)
 )
 
@@ -73,20 +74,15 @@ func (f family) destination() field {
 	return payload(f.addressType, expr.PayloadBaseNetworkHeader, f.sourceAt+f.size)
 }
 
-// frontend is where a packet is going, and asked where it was going before it was translated.
 func (f family) frontend() []field { return []field{f.destination(), protocol, port} }
 
-func (f family) asked() []field {
-	return []field{tracked(f.addressType, expr.CtKeyDST), protocol, tracked(nftables.TypeInetService, expr.CtKeyPROTODST)}
-}
-
-// load puts fields side by side from a register on, and returns the next that is free.
-func load(register uint32, fields ...field) (_ match, next uint32) {
-	var m match
+// load puts fields side by side in the registers.
+func load(fields ...field) (m match) {
+	register := uint32(firstRegister)
 	for _, f := range fields {
 		m, register = append(m, f.load(register)), register+(f.kind.Bytes+3)/4
 	}
-	return m, register
+	return m
 }
 
 const firstRegister = unix.NFT_REG32_00
@@ -100,16 +96,41 @@ func typeOf(fields ...field) nftables.SetDatatype {
 }
 
 func in(set string, key ...field) match {
-	m, _ := load(firstRegister, key...)
-	return append(m, &expr.Lookup{SourceRegister: firstRegister, SetName: set})
+	return append(load(key...), &expr.Lookup{SourceRegister: firstRegister, SetName: set})
+}
+
+// verdictBy follows the verdict that a map has for a key, if it has one.
+func verdictBy(set string, key ...field) match {
+	return append(load(key...), &expr.Lookup{SourceRegister: firstRegister, IsDestRegSet: true, SetName: set})
 }
 
 // translateBy sends a connection to the endpoint that a map has for a key, if it has one.
 func (f family) translateBy(set string, key ...field) match {
-	m, _ := load(firstRegister, key...)
-	return append(m,
+	return append(load(key...),
 		&expr.Lookup{SourceRegister: firstRegister, DestRegister: firstRegister, IsDestRegSet: true, SetName: set},
 		&expr.NAT{Type: expr.NATTypeDestNAT, Family: uint32(f.tables), RegAddrMin: firstRegister, RegProtoMin: firstRegister + f.size/4})
+}
+
+func (f family) translateTo(endpoint netip.AddrPort) match {
+	return match{
+		&expr.Immediate{Register: 1, Data: endpoint.Addr().AsSlice()}, &expr.Immediate{Register: 2, Data: portWord(endpoint.Port())[:2]},
+		&expr.NAT{Type: expr.NATTypeDestNAT, Family: uint32(f.tables), RegAddrMin: 1, RegProtoMin: 2},
+	}
+}
+
+func draw(among int, from uint32) expr.Any {
+	return &expr.Numgen{Register: 1, Type: unix.NFT_NG_RANDOM, Modulus: uint32(among), Offset: from}
+}
+
+// hiddenBit, in a connection's mark, says that its source is to be hidden.
+const hiddenBit = 1 << 27
+
+func markHidden() match {
+	return match{
+		&expr.Ct{Key: expr.CtKeyMARK, Register: 1},
+		&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: 4, Mask: native32(^uint32(hiddenBit)), Xor: native32(hiddenBit)},
+		&expr.Ct{Key: expr.CtKeyMARK, Register: 1, SourceRegister: true},
+	}
 }
 
 func rule(parts ...match) match { return slices.Concat(parts...) }

@@ -40,6 +40,8 @@ type Ranges struct {
 	Pods, Services, Balancers netip.Prefix
 	// Node is the part of Pods that this node must take. Without it, it takes the first that is free.
 	Node netip.Prefix
+	// Spare ranges stand in for Pods, in turn, if the host has no room there.
+	Spare []netip.Prefix
 	// Address, if there is one, is that by which other machines know this one.
 	Address netip.Addr
 }

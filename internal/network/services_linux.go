@@ -11,8 +11,6 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/proa-project/proa/internal/network/internal/nft"
 )
 
 // ReplaceServices makes these the only Services, in one step. It keeps their targets.
@@ -27,10 +25,10 @@ func (h *Host) replaceServices(all Services) error {
 		h.blank = false
 		return h.updateServices(all)
 	}
-	err := h.changeServices(func(s *stack, c *nftables.Conn) error { return errors.Join(s.wipe(c), s.describe(c, all)) })
+	err := h.noteOutcome(h.orAfresh(func(s *stack, c *nftables.Conn, exists bool) error { return s.replace(c, exists, all) }))
 	for _, s := range h.stacks {
 		if err == nil {
-			err = errors.Join(s.unpin(nil), s.forgetStaleFlows(func(f Frontend) bool { return all[f] != nil || s.Services.Contains(f.Address.Addr()) }))
+			err = s.forgetStaleFlows(func(f Frontend) bool { return all[f] != nil || s.Services.Contains(f.Address.Addr()) })
 		}
 	}
 	return err
@@ -48,29 +46,21 @@ func (h *Host) UpdateServices(changed Services) error {
 }
 
 func (h *Host) updateServices(changed Services) error {
-	// Connections that are tracked or pinned would go on leading where their frontend no longer does.
-	stale, restated, unpin := map[Frontend]bool{}, map[Frontend]bool{}, false
+	stale := map[Frontend]bool{}
 	for frontend, target := range changed {
 		s := h.stackOf(frontend.Address.Addr())
-		if s == nil {
+		if s == nil || frontend.Protocol != corev1.ProtocolUDP {
 			continue
 		}
 		old := s.ledger.held[frontend]
 		shrunk := old != nil && (target == nil || !containsAll(target.Endpoints, old.Endpoints) || !containsAll(target.Local, old.Local))
-		if old != nil && old.Affinity > 0 {
-			restated[frontend] = target != nil && (target.Affinity != old.Affinity || target.Reach != old.Reach)
-			unpin = unpin || shrunk || restated[frontend]
-		}
 		// An outer frontend's address may have taken flows before it was one.
-		if frontend.Protocol == corev1.ProtocolUDP && (shrunk || old == nil && target != nil && target.Reach != Inner) {
+		if shrunk || old == nil && target != nil && target.Reach != Inner {
 			stale[frontend] = true
 		}
 	}
-	err := h.changeServices(func(s *stack, c *nftables.Conn) error { return s.describe(c, changed) })
+	err := h.noteOutcome(h.change(func(s *stack, c *nftables.Conn) error { return s.describe(c, changed, sticky{}) }))
 	for _, s := range h.stacks {
-		if err == nil && unpin {
-			err = s.unpin(restated)
-		}
 		if err == nil && len(stale) > 0 {
 			err = s.forgetStaleFlows(func(f Frontend) bool { return stale[f] })
 		}
@@ -86,8 +76,7 @@ func containsAll(all, some []netip.AddrPort) bool {
 	return !slices.ContainsFunc(some, func(endpoint netip.AddrPort) bool { return !has[endpoint] })
 }
 
-func (h *Host) changeServices(describe func(*stack, *nftables.Conn) error) error {
-	err := h.change(describe)
+func (h *Host) noteOutcome(err error) error {
 	if h.inStep = err == nil; err != nil {
 		return explain(err, "change the Services in nftables", "nft_numgen and nft_nat")
 	}
@@ -97,49 +86,13 @@ func (h *Host) changeServices(describe func(*stack, *nftables.Conn) error) error
 // restore puts back all that the tables should hold.
 func (h *Host) restore() error {
 	if !h.inStep {
-		return h.change((*stack).declare)
+		return h.orAfresh(func(s *stack, c *nftables.Conn, _ bool) error { return s.declare(c) })
 	}
 	all := Services{}
 	for _, s := range h.stacks {
 		maps.Copy(all, s.ledger.held)
 	}
 	return h.replaceServices(all)
-}
-
-// unpin frees the clients that are pinned to what is no longer an endpoint of a sticky frontend, and
-// all those of some frontends. The kernel cannot pin them there again, as no sticky set has the pair.
-func (s *stack) unpin(whole map[Frontend]bool) (err error) {
-	// A pin that expires meanwhile fails the transaction.
-	for range 5 {
-		err = s.host.rules.Do(func(c *nftables.Conn) error {
-			pins, err := c.GetSetElements(s.pins())
-			if len(pins) == 0 {
-				return err
-			}
-			valid := map[string]bool{}
-			for frontend, target := range s.ledger.held {
-				if target.Affinity > 0 && !whole[frontend] {
-					for _, endpoint := range slices.Concat(target.Endpoints, target.Local) {
-						valid[frontend.key()+words(endpoint)] = true
-					}
-				}
-			}
-			var stale []nftables.SetElement
-			for _, pin := range pins {
-				if !valid[string(pin.Key[s.size:])+string(pin.Val)] {
-					stale = append(stale, nftables.SetElement{Key: pin.Key})
-				}
-			}
-			return nft.InChunks(c.SetDeleteElements, s.pins(), stale)
-		})
-		if !errors.Is(err, unix.ENOENT) {
-			break
-		}
-	}
-	if err != nil {
-		return explain(err, "end the affinity of clients", "nf_tables")
-	}
-	return nil
 }
 
 // forgetStaleFlows ends the UDP flows of the chosen frontends that lead to no endpoint of

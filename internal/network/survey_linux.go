@@ -133,6 +133,9 @@ func chooseRange(config Config, ranges Ranges, earlier []netip.Prefix, found hos
 		}
 		first = slices.MaxFunc([]netip.Addr{lastOf(candidate), lastOf(last.to)}, netip.Addr.Compare).Next()
 	}
+	if config.Site == Hub {
+		return netip.Prefix{}, fmt.Errorf("this host has routes into every range that its nodes could take addresses from, the last being %s: remove one, or choose --nodes 1", among)
+	}
 	return netip.Prefix{}, overlap("Pod", "--cluster-cidr", among, last)
 }
 

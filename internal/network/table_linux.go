@@ -74,6 +74,23 @@ func (s *stack) declare(c *nftables.Conn) error {
 	return nil
 }
 
+// orAfresh asks for a change again, of tables made anew, if the nft program has made their sets in its own way.
+func (h *Host) orAfresh(describe func(s *stack, c *nftables.Conn, exists bool) error) error {
+	try := func(afresh bool) error {
+		return h.change(func(s *stack, c *nftables.Conn) error {
+			exists, err := nft.Exists(c, s.table)
+			if exists && afresh {
+				c.DelTable(s.table)
+			}
+			return errors.Join(err, describe(s, c, exists && !afresh))
+		})
+	}
+	if err := try(false); !errors.Is(err, unix.EEXIST) {
+		return err
+	}
+	return try(true)
+}
+
 // declarePods leaves a Foreign host's set as an earlier process filled it until SetPods has been called.
 func (s *stack) declarePods(c *nftables.Conn) error {
 	set, addresses := s.set(podsSet, s.source(), s.source()), s.host.foreignPods
@@ -162,15 +179,14 @@ func (s *stack) welcome() match {
 func (s *stack) declareFilters(c *nftables.Conn) {
 	config, ours := s.host.config, s.host.config.linkPrefix()
 	setChain(c, s.chain("refuse"), s.refusal()...)
-	remember := rule(fresh(), jump(rememberChain))
 	inner := func(from match) match {
 		return when(!config.NoProxy, fresh(), within(s.destination(), is, s.Services), from, jump("refuse"))
 	}
 	empty := func(from match) match {
 		return rule(fresh(), translated(isNot), in(emptySet, s.frontend()...), from, jump("refuse"))
 	}
-	setChain(c, hooked(s.table, "output", filter, nftables.ChainHookOutput, priorityFilter), remember, inner(nil), empty(nil))
-	common := []match{remember, empty(s.welcome()), when(config.Foreign, empty(s.fromPod()))}
+	setChain(c, hooked(s.table, "output", filter, nftables.ChainHookOutput, priorityFilter), inner(nil), empty(nil))
+	common := []match{empty(s.welcome()), when(config.Foreign, empty(s.fromPod()))}
 	setChain(c, hooked(s.table, "input", filter, nftables.ChainHookInput, priorityFilter), common...)
 
 	// This comes before the shared table, which would drop what is to be refused.
@@ -188,32 +204,28 @@ func (s *stack) declareFilters(c *nftables.Conn) {
 // declareDeparture hides a connection's source wherever the answer would not find its way back.
 func (s *stack) declareDeparture(c *nftables.Conn) {
 	config, ours := s.host.config, s.host.config.linkPrefix()
-	toPeer, fromPeer := in(peersSet, s.destination()), in(peersSet, s.source())
+	toPeer, marked := in(peersSet, s.destination()), connection(is, expr.CtKeyMARK, hiddenBit)
 	setChain(c, s.chain("hide"),
 		// NetworkPolicy takes a hub's gateway for the node, so what a hub relays gets another address.
 		when(config.Site == Hub, fromHost(), s.toPod(), sourceNAT(s.gateway)), when(config.Site == Hub, s.toPod(), sourceNAT(lastOf(s.Node))),
-		when(config.Site == Spoke, sourceNAT(s.gateway)), rule(s.toPod(), sourceNAT(s.gateway)), rule(toPeer, sourceNAT(s.gateway)), masquerade())
+		when(config.Site == Spoke, sourceNAT(s.gateway)), rule(s.toPod(), sourceNAT(s.gateway)), rule(toPeer, sourceNAT(s.gateway)))
 
-	outer, leaves := in(outerSet, s.asked()...), !config.Foreign && config.Site != Spoke
-	priority := nftables.ChainPriority(prioritySNAT)
-	if config.Foreign {
-		priority-- // before the plugin's own rules
-	}
+	leaves, priority := !config.Foreign && config.Site != Spoke, nftables.ChainPriority(prioritySNAT-2) // before a plugin's own rules
 	setChain(c, hooked(s.table, "leave", nat, nftables.ChainHookPostrouting, priority),
 		rule(loopback(expr.MetaKeyOIF), accept()),
 		// A Pod that a Service leads back to itself would not answer through the host.
-		rule(in(podsSet, s.source(), s.destination()), goTo("hide")),
-		rule(translated(is), in(relayedSet, s.asked()...), goTo("hide")),
-		rule(translated(is), outer, fromHost(), goTo("hide")),
-		// Two Pods of one spoke would not answer each other through the hub.
-		when(config.Site == Hub, translated(is), outer, fromPeer, goTo("hide")),
-		when(config.Site == Hub, translated(is), outer, within(s.source(), is, s.Node), goTo("hide")),
-		when(config.Foreign, translated(is), s.fromGateway(), goTo("hide")),
+		rule(in(podsSet, s.source(), s.destination()), jump("hide")),
+		rule(marked, jump("hide")),
 		// Nor would two on a bridge that keeps their packets from these rules.
-		when(config.Foreign && !s.filtersBridges(), translated(is), s.fromPod(), s.toPod(), goTo("hide")),
-		when(leaves, toPeer, accept()),
-		when(leaves && config.Site == Hub, fromPeer, outLink(isNot, ours), masquerade()),
+		when(config.Foreign && !s.filtersBridges(), translated(is), s.fromPod(), s.toPod(), jump("hide")),
+		rule(toPeer, accept()),
+		when(config.Foreign, translated(is), s.fromGateway(), s.toPod(), accept()),
+		when(config.Foreign, translated(is), s.fromGateway(), masquerade()),
+		when(leaves && config.Site == Hub, in(peersSet, s.source()), outLink(isNot, ours), masquerade()),
 		when(leaves, within(s.source(), is, s.Node), outLink(isNot, ours), masquerade()))
+	// The mark may be another cluster's, which has had its turn by now.
+	setChain(c, hooked(s.table, "leave-last", nat, nftables.ChainHookPostrouting, priority+1),
+		rule(loopback(expr.MetaKeyOIF), accept()), rule(marked, masquerade()))
 }
 
 func (s *stack) filtersBridges() bool {

@@ -76,6 +76,9 @@ func (a *agent) register() {
 			a.chores.Add(renewing)
 		}
 		if node == nil {
+			if a.Script == nil {
+				a.env.Log.Warn("this node has been deleted, and another may get its Pods' addresses: run `proa down` here, and start it again if it is to come back")
+			}
 			return
 		}
 		if a.self.allocatable = a.nodeStatus(node.Status).Allocatable; a.Script != nil {

@@ -67,6 +67,17 @@ func lacks(t testing.TB, what string) {
 	t.Skip("needs " + what)
 }
 
+// Needs is Require for a test that also runs some programs.
+func Needs(t testing.TB, programs ...string) {
+	t.Helper()
+	Require(t)
+	for _, program := range programs {
+		if _, err := exec.LookPath(program); err != nil {
+			lacks(t, program)
+		}
+	}
+}
+
 // CNIPlugins returns their directory, to a test that has the private host.
 func CNIPlugins(t testing.TB) string {
 	t.Helper()
@@ -84,9 +95,7 @@ func CNIPlugins(t testing.TB) string {
 func StartContainerd(t testing.TB) *Containerd {
 	t.Helper()
 	plugins := CNIPlugins(t)
-	if _, err := exec.LookPath("containerd"); err != nil {
-		lacks(t, "containerd")
-	}
+	Needs(t, "containerd")
 	state, err := os.MkdirTemp("/run", "containerd-") // A socket's path must be short.
 	c := &Containerd{Endpoint: "unix://" + state + "/containerd.sock", t: t, dir: t.TempDir(), socket: state + "/containerd.sock"}
 	c.check(err)

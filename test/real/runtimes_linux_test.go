@@ -21,6 +21,8 @@ var notOnContainerd = map[string]string{
 	"TestMachinesJoinAndLeave":                                "the test host has one containerd",
 	"TestPodsAreLinkedByACNIPlugin":                           "containerd has its own CNI configuration",
 	"TestTwoClustersOfSeveralNodesShareAHost":                 "nodes on one machine cannot share a CRI runtime",
+	"TestALaterStartWithLessLeavesNothingStale":               "nodes on one machine cannot share a CRI runtime",
+	"TestAnAdministratorCanSaveAndRestoreTheFirewall":         "its Pods are on links of containerd's",
 	"TestImages/commands":                                     "CRI can neither load an image nor take away one of its tags",
 	"TestIsolationStreamsAndLogs/capabilities":                "containerd 1.6 leaves /sys read-only in this Pod's privileged container",
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/proa-project/proa/internal/object"
 )
 
+const sshPort, firstNodePort, lastNodePort = 22, 30000, 32767
+
 func portName(port corev1.ServicePort) string { return fmt.Sprint(port.Port, "/", port.Protocol) }
 
 // byPort holds the Services that have been given addresses.
@@ -64,6 +66,9 @@ func (s *sharedNodes) addresses(service *corev1.Service) ([]netip.Addr, error) {
 	for _, port := range service.Spec.Ports {
 		if port.Protocol == corev1.ProtocolTCP && slices.Contains(s.Reserved, port.Port) {
 			return nil, fmt.Errorf("the cluster itself needs port %s: %s", portName(port), cure)
+		}
+		if port.Port == sshPort && port.Protocol == corev1.ProtocolTCP || port.Port >= firstNodePort && port.Port <= lastNodePort {
+			return nil, fmt.Errorf("port %s is kept for the machines' SSH and for node ports: %s", portName(port), cure)
 		}
 		for _, holder := range client.List[*corev1.Service](s.reader, object.Query{Index: byPort, Value: portName(port)}) {
 			if holder.UID != service.UID {

@@ -67,7 +67,7 @@ func (p Place) resolve(service *corev1.Service, endpointSlices []*discoveryv1.En
 			if answer(outer, port.Port, ofFamily(own, spec.ExternalIPs...)...); port.NodePort != 0 {
 				answer(outer, port.NodePort, own)
 			}
-			outer.Sources = sources(own, spec.LoadBalancerSourceRanges)
+			outer.Sources = sources(own, service)
 			answer(outer, port.Port, ofFamily(own, balancers(service)...)...)
 
 			if ptr.Deref(spec.InternalTrafficPolicy, "") == corev1.ServiceInternalTrafficPolicyLocal {
@@ -128,7 +128,11 @@ func ofFamily(example netip.Addr, texts ...string) (addresses []netip.Addr) {
 	return addresses
 }
 
-func sources(example netip.Addr, texts []string) (ranges []netip.Prefix) {
+func sources(example netip.Addr, service *corev1.Service) (ranges []netip.Prefix) {
+	texts := service.Spec.LoadBalancerSourceRanges
+	if len(texts) == 0 {
+		texts = strings.Split(service.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey], ",")
+	}
 	for _, text := range texts {
 		if parsed, err := netip.ParsePrefix(strings.TrimSpace(text)); err == nil && parsed.Addr().Is4() == example.Is4() {
 			ranges = append(ranges, parsed)

@@ -77,3 +77,13 @@ func TestResolve(t *testing.T) {
 		}
 	}
 }
+
+func TestSourceRangesComeFromTheFieldOrElseTheAnnotation(t *testing.T) {
+	service, own := &corev1.Service{}, netip.MustParseAddr("192.0.2.1")
+	service.Annotations = map[string]string{corev1.AnnotationLoadBalancerSourceRangesKey: "10.0.0.0/8, fd00::/8, 10.1.0.0/16"}
+	annotated := fmt.Sprint(sources(own, service))
+	service.Spec.LoadBalancerSourceRanges = []string{" 192.0.2.0/24"}
+	if got := annotated + fmt.Sprint(sources(own, service)); got != "[10.0.0.0/8 10.1.0.0/16][192.0.2.0/24]" {
+		t.Error(got)
+	}
+}
