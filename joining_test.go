@@ -59,7 +59,10 @@ func TestANodeRenewsACertificateThatNearsItsEnd(t *testing.T) {
 	}()
 	node.KeepFresh(ctx, path, slog.New(slog.NewTextHandler(t.Output(), nil)))
 	saved, err := join.Load(path)
-	check(errors.Join(err, files.Close(), node.Call(t.Context(), http.MethodGet, "/api/v1/services", nil, nil), node.Close()))
+	check(errors.Join(err, files.Close(), node.Close()))
+	later, err := join.Open(saved)
+	check(err)
+	check(errors.Join(later.Call(t.Context(), http.MethodGet, "/api/v1/services", nil, nil), later.Close()))
 	if end := node.Certificate().Leaf.NotAfter; saved.Key == string(keyText) || end.Before(time.Now().AddDate(0, 1, 0)) {
 		t.Errorf("the key is the same, or the certificate ends at %v", end)
 	}

@@ -92,7 +92,8 @@ func podWarnings(path string, spec *corev1.PodSpec) []string {
 	return said
 }
 
-func gapWarnings(obj object.Object) []string {
+// GapWarnings returns one for each field of an object that is not acted on.
+func GapWarnings(obj object.Object) []string {
 	switch typed := obj.(type) {
 	case *corev1.Pod:
 		return podWarnings("spec.", &typed.Spec)
@@ -123,8 +124,8 @@ func warnOfGaps(_ context.Context, r *Request) error {
 	if r.Subresource != "" {
 		return nil
 	}
-	if now := gapWarnings(r.Object); len(now) > 0 {
-		before := gapWarnings(r.Old)
+	if now := GapWarnings(r.Object); len(now) > 0 {
+		before := GapWarnings(r.Old)
 		for _, text := range now {
 			if !slices.Contains(before, text) {
 				r.Cluster.Warn(text)

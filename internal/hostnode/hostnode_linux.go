@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/proa-project/proa/internal/admission"
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/datadir"
 	"github.com/proa-project/proa/internal/loop"
@@ -93,7 +94,7 @@ func (n *Node) start(dir *datadir.Dir, place placement, shares int) error {
 		Runtime: n.runtime, Dir: n.shared.Path(datadir.Pulls), CredentialFiles: credentialFiles(n.shared), Policy: n.settings.Images, Now: c.Now,
 	}
 	if path := n.settings.StaticPodPath; path != "" {
-		source := &static.Source{Path: path, Node: dir.NodeName, Log: c.Log}
+		source := &static.Source{Path: path, Node: dir.NodeName, Log: c.Log, Gaps: admission.GapWarnings}
 		config.Static, n.opened = source, append(n.opened, source)
 	}
 	if delay := n.settings.ShutdownDelay(); delay > 0 {

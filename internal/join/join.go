@@ -56,13 +56,10 @@ func Join(ctx context.Context, server string, token Token, node string) (Record,
 	if apierrors.IsUnauthorized(err) {
 		err = fmt.Errorf("%s refused the token %s, which is mistyped, expired or deleted: make another there with `proa token create`", server, token.ID)
 	}
-	if err == nil {
-		err = c.use(record)
-	}
 	if err != nil {
 		return Record{}, err
 	}
-	return record, checkNameIsFree(ctx, c)
+	return record, checkNameIsFree(ctx, record)
 }
 
 // discover finds the pinned authority in the chain that the server shows to anyone.
@@ -82,7 +79,12 @@ func discover(ctx context.Context, server string, token Token) (authority []byte
 }
 
 // checkNameIsFree keeps two machines from running one Node's Pods.
-func checkNameIsFree(ctx context.Context, c *Credential) error {
+func checkNameIsFree(ctx context.Context, record Record) error {
+	c, err := Open(record)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = c.Close() }()
 	var node corev1.Node
 	if err := c.Call(ctx, http.MethodGet, "/api/v1/nodes/"+c.Node, nil, &node); err != nil && !apierrors.IsNotFound(err) {
 		return err

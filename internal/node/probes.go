@@ -87,7 +87,7 @@ func (a *agent) decideProbe(key probeKey) loop.Plan {
 		}
 	}
 
-	target := runtime.ProbeTarget{Pod: state.pod, Container: m.spec, ContainerID: m.current.ID, Address: a.podAddress(state), Probe: probe}
+	target := runtime.ProbeTarget{Pod: state.pod, Container: m.spec, ContainerID: m.current.ID, Address: a.podAddress(state), Probe: expanded(probe, m.spec)}
 	began := a.env.Now()
 	var result runtime.ProbeResult
 	return loop.Do(loop.Effect(func(ctx context.Context) error {
@@ -102,6 +102,25 @@ func (a *agent) decideProbe(key probeKey) loop.Plan {
 		}
 		a.probes.Add(key)
 	}))
+}
+
+// expanded gives a probe's command the variables whose values the container states outright.
+func expanded(probe *corev1.Probe, container *corev1.Container) *corev1.Probe {
+	if probe.Exec == nil {
+		return probe
+	}
+	values := map[string]string{}
+	for _, variable := range container.Env {
+		values[variable.Name] = variable.Value
+	}
+	probe = probe.DeepCopy()
+	for i, word := range probe.Exec.Command {
+		probe.Exec.Command[i] = expand(word, func(name string) (value string, set bool) {
+			value, set = values[name]
+			return value, set
+		})
+	}
+	return probe
 }
 
 // countsFrom returns when the failures of a probe begin to count.
@@ -124,6 +143,10 @@ func (a *agent) probed(state *podState, m member, kind probeKind, began time.Tim
 		return
 	}
 	progress.due = began.Add(time.Duration(probe.PeriodSeconds) * time.Second)
+	if result.Unknown {
+		a.record(m, loop.Warning(state.pod, "Unhealthy", "%v probe errored and resulted in unknown state: %s", kind, result.Message))
+		return
+	}
 	if result.Passed {
 		progress.streak = min(max(progress.streak, 0)+1, probe.SuccessThreshold)
 	} else {

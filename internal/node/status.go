@@ -53,6 +53,9 @@ func finished(phase corev1.PodPhase) bool {
 	return phase == corev1.PodSucceeded || phase == corev1.PodFailed
 }
 
+// podMessageBytes is shared among the termination messages of a Pod's containers.
+const podMessageBytes = 12 << 10
+
 // stamp has the precision that the API keeps, so that an unchanged status compares equal.
 func stamp(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Second)) }
 
@@ -115,6 +118,11 @@ func (a *agent) statusOf(state *podState, now time.Time) corev1.PodStatus {
 			reported.State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
 				ExitCode: 137, Reason: "ContainerStatusUnknown", Message: "The container could not be located when the pod was terminated",
 			}}
+		}
+		for _, ended := range []*corev1.ContainerStateTerminated{reported.State.Terminated, reported.LastTerminationState.Terminated} {
+			if share := podMessageBytes / (len(members) + len(pod.Spec.EphemeralContainers)); ended != nil && len(ended.Message) > share {
+				ended.Message = strings.ToValidUTF8(ended.Message[:share], "")
+			}
 		}
 		*lists[m.role] = append(*lists[m.role], reported)
 	}

@@ -28,6 +28,8 @@ type ProbeTarget struct {
 // ProbeResult is a container's answer.
 type ProbeResult struct {
 	Passed bool
+	// Unknown is set if the probe could not be made, which counts neither way.
+	Unknown bool
 	// Message says why it did not pass.
 	Message string
 	// Holds, if set, promises the same answer for that long, unless the Pod changes. It

@@ -103,7 +103,22 @@ func newPlace(t testing.TB, v4, v6 string) *place {
 	check(t, netlink.LinkAdd(pair))
 	t.Cleanup(func() { check(t, errors.Join(netlink.LinkDel(pair), p.namespace.Close())) })
 	check(t, errors.Join(furnish(pair.Name, theHost, p), p.do(func() error { return furnish("eth0", p, theHost) })))
+	check(t, errors.Join(awaitLink(pair.Name, theHost), p.do(func() error { return awaitLink("eth0", p) })))
 	return p
+}
+
+// awaitLink waits for the kernel, which readies a link and its IPv6 address in the background.
+func awaitLink(name string, own *place) error {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); runtime.Gosched() {
+		link, err := netlink.LinkByName(name)
+		if err != nil {
+			return err
+		}
+		if ways, _ := netlink.RouteGet(own.addresses[1].AsSlice()); link.Attrs().OperState == netlink.OperUp && len(ways) > 0 && ways[0].Type == unix.RTN_LOCAL {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s never came up", name)
 }
 
 // furnish sets up one end of a link.

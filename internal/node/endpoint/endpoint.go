@@ -47,10 +47,14 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		serve(h, w, r, client.List[*corev1.Pod](h.Cluster, client.Scope{Node: h.Node}.Query()))
 		return
 	}
+	if podActions[parts[0]] == nil {
+		http.NotFound(w, r)
+		return
+	}
 	pods := client.List[*corev1.Pod](h.Cluster, client.Scope{Node: h.Node, Namespace: parts[1], Name: parts[2]}.Query())
 	err := error(apierrors.NewNotFound(corev1.Resource("pods"), parts[2]))
-	if serve := podActions[parts[0]]; serve != nil && len(pods) == 1 && parts[2] != "" {
-		err = serve(h, w, r, pods[0], parts[3])
+	if len(pods) == 1 && parts[2] != "" {
+		err = podActions[parts[0]](h, w, r, pods[0], parts[3])
 	}
 	if err != nil {
 		refuse(w, err)

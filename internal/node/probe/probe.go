@@ -32,6 +32,9 @@ type Prober struct {
 	Runtime runtime.Runtime
 }
 
+// impossible is the error of a probe that could not be made.
+type impossible struct{ error }
+
 // Probe implements runtime.Prober.
 func (p Prober) Probe(ctx context.Context, target runtime.ProbeTarget) runtime.ProbeResult {
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(target.Probe.TimeoutSeconds)*time.Second)
@@ -53,7 +56,7 @@ func (p Prober) Probe(ctx context.Context, target runtime.ProbeTarget) runtime.P
 		err = checkHealth(ctx, target)
 	}
 	if err != nil {
-		return runtime.ProbeResult{Message: err.Error()}
+		return runtime.ProbeResult{Message: err.Error(), Unknown: errors.As(err, new(impossible))}
 	}
 	return runtime.ProbeResult{Passed: true}
 }
@@ -87,10 +90,12 @@ func (f *firstBytes) Write(data []byte) (int, error) {
 func (p Prober) execute(ctx context.Context, target runtime.ProbeTarget, command []string) error {
 	var output firstBytes
 	code, err := p.Runtime.Exec(ctx, target.ContainerID, command, runtime.Streams{Stdout: &output, Stderr: &output})
-	if err == nil && code != 0 {
+	if err != nil {
+		return impossible{err}
+	} else if code != 0 {
 		return errors.New(strings.ToValidUTF8(string(output.kept), "?"))
 	}
-	return err
+	return nil
 }
 
 func addressOf(target runtime.ProbeTarget, host string, port intstr.IntOrString) (string, error) {
@@ -101,7 +106,7 @@ func addressOf(target runtime.ProbeTarget, host string, port intstr.IntOrString)
 		}
 	}
 	if number == 0 {
-		return "", fmt.Errorf("the container has no port named %q", port.StrVal)
+		return "", impossible{fmt.Errorf("the container has no port named %q", port.StrVal)}
 	}
 	return net.JoinHostPort(cmp.Or(host, target.Address.String()), strconv.Itoa(int(number))), nil
 }

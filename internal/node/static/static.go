@@ -21,6 +21,7 @@ import (
 	"github.com/proa-project/proa/internal/auth/nodeauth"
 	"github.com/proa-project/proa/internal/configfile"
 	"github.com/proa-project/proa/internal/kinds/podspec"
+	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/runtime"
 )
 
@@ -30,6 +31,8 @@ const largestFile = 10 << 20
 type Source struct {
 	Path, Node string
 	Log        *slog.Logger
+	// Gaps returns what the API would warn of.
+	Gaps func(object.Object) []string
 
 	watcher *fsnotify.Watcher
 	// last holds each file's latest good Pod, which a bad edit must not stop, and its latest fault.
@@ -69,6 +72,10 @@ func (s *Source) Read(changed func()) ([]*corev1.Pod, error) {
 		pod, err := s.read(path)
 		if err != nil {
 			pod = s.last[path].pod
+		} else if before := s.last[path].pod; before == nil || before.UID != pod.UID {
+			for _, warning := range s.Gaps(pod) {
+				s.Log.Warn(warning, "file", path)
+			}
 		}
 		if pod != nil && slices.ContainsFunc(pods, func(p *corev1.Pod) bool { return p.Name == pod.Name && p.Namespace == pod.Namespace }) {
 			pod, err = nil, errors.New("an earlier file has a Pod of the same name")

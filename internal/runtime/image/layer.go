@@ -56,25 +56,29 @@ func verify(r io.Reader, want v1.Hash, use func(io.Reader) error) error {
 }
 
 // unpack extracts a layer into a new directory. The archive package keeps every entry
-// inside that, if need be by moving it; we refuse such a layer instead.
+// inside that, if need be by moving it; we refuse a layer that climbs out instead.
 func unpack(layer io.Reader, dir string) error {
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return err
 	}
 	r, w := io.Pipe()
-	checked := make(chan error, 1)
+	checked, implied := make(chan error, 1), map[string]bool{}
 	go func() {
-		err := checkEntries(io.TeeReader(layer, w))
+		err := checkEntries(io.TeeReader(layer, w), implied)
 		w.CloseWithError(err)
 		checked <- err
 	}()
 	err := archive.Unpack(r, dir, &archive.TarOptions{WhiteoutFormat: archive.OverlayWhiteoutFormat, BestEffortXattrs: true})
 	r.CloseWithError(err)
-	return cmp.Or(<-checked, err)
+	if err := cmp.Or(<-checked, err); err != nil {
+		return err
+	}
+	return markImplied(dir, implied)
 }
 
-// checkEntries fails at the first entry that points outside the layer's root.
-func checkEntries(layer io.Reader) error {
+// checkEntries fails at the first entry that points outside the layer's root. It notes of each
+// directory whether that is only implied by what is in it.
+func checkEntries(layer io.Reader, implied map[string]bool) error {
 	links := symlinks{}
 	for entries := tar.NewReader(layer); ; {
 		entry, err := entries.Next()
@@ -85,6 +89,15 @@ func checkEntries(layer io.Reader) error {
 			return err
 		}
 		place, inside := links.resolve(entry.Name)
+		if entry.Typeflag == tar.TypeDir {
+			implied[place] = false
+		}
+		for parent := path.Dir(place); parent != "."; parent = path.Dir(parent) {
+			if _, known := implied[parent]; known {
+				break
+			}
+			implied[parent] = true
+		}
 		target := ""
 		if inside && entry.Typeflag == tar.TypeLink {
 			target, inside = links.resolve(entry.Linkname)
@@ -118,10 +131,12 @@ func (links symlinks) resolve(name string) (place string, inside bool) {
 			return "", false
 		case !isLink || len(rest) == 0:
 			place = next
-		case path.IsAbs(target) || followed == maxLinks:
+		case followed == maxLinks:
 			return "", false
 		default:
-			followed++
+			if followed++; path.IsAbs(target) {
+				place = "."
+			}
 			rest = append(strings.Split(target, "/"), rest...)
 		}
 	}

@@ -88,7 +88,10 @@ func (st *stage) add(ctx context.Context, src source) (record, error) {
 		r.Size += layer.size
 	}
 	// From here on, the layers that the store has already are safe from collection.
-	if err := st.store.sharing(func() error { return writeJSON(filepath.Join(st.dir, imagesDir, fileName(r.ID)), r) }); err != nil {
+	save := func() error {
+		return st.store.sharing(func() error { return writeJSON(filepath.Join(st.dir, imagesDir, fileName(r.ID)), r) })
+	}
+	if err := save(); err != nil {
 		return record{}, err
 	}
 	fetches, ctx := errgroup.WithContext(ctx)
@@ -104,6 +107,18 @@ func (st *stage) add(ctx context.Context, src source) (record, error) {
 		}
 	}
 	if err := fetches.Wait(); err != nil {
+		return record{}, err
+	}
+	var dirs []string
+	for _, diffID := range r.Layers {
+		if dirs = append(dirs, filepath.Join(st.dir, layersDir, diffID.Hex)); !exists(dirs[len(dirs)-1]) {
+			dirs[len(dirs)-1] = st.store.layerPath(diffID)
+		}
+	}
+	if r.Restated, err = findRestated(dirs); err == nil && len(r.Restated) > 0 {
+		err = save()
+	}
+	if err != nil {
 		return record{}, err
 	}
 	for i, name := range src.names {

@@ -46,6 +46,16 @@ type Content struct {
 	Config v1.Config
 	// Layers are directories, lowest first. They must not be written to.
 	Layers []string
+	// Restated holds the directories that the layers alone would show with the wrong owner or mode.
+	Restated []Directory
+}
+
+// Directory is one within an image.
+type Directory struct {
+	Path string      `json:"path"`
+	Mode fs.FileMode `json:"mode"`
+	UID  int         `json:"uid"`
+	GID  int         `json:"gid"`
 }
 
 // alias gives an image a name.
@@ -58,10 +68,11 @@ type alias struct {
 
 // record describes an image.
 type record struct {
-	ID     string    `json:"id"`
-	Size   int64     `json:"size"`
-	Config v1.Config `json:"config"`
-	Layers []v1.Hash `json:"layers"`
+	ID       string      `json:"id"`
+	Size     int64       `json:"size"`
+	Config   v1.Config   `json:"config"`
+	Layers   []v1.Hash   `json:"layers"`
+	Restated []Directory `json:"restated,omitempty"`
 }
 
 // Open returns the store in dir, which it creates if need be. Each pull looks in

@@ -174,13 +174,14 @@ func TestBadArchivesLeaveNothing(t *testing.T) {
 		{layoutArchive(t, image, ""), "has a name"},
 		{with("a", "../x"), "outside"},
 		{with("h => ../x"), "outside"},
-		{with("l -> "+outside, "l/x"), "outside"},
-		{with("l -> "+outside, "h => l/x"), "outside"},
 		{with("d/l -> ../..", "m -> d/l", "m/x"), "outside"},
 	} {
 		_, err := s.Load(t.Context(), bytes.NewReader(c.archive))
 		expectRefused(t, s, err, c.cause)
 	}
+	// An absolute link means the image's own root.
+	must(s.Load(t.Context(), bytes.NewReader(with(outside[1:]+"/y", "l -> "+outside, "l/x"))))
+	must(os.Stat(layerOf(t, s, "web:1") + outside + "/x"))
 	if written := must(os.ReadDir(outside)); len(written) > 0 {
 		t.Errorf("written outside: %v", written)
 	}

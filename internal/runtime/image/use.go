@@ -36,7 +36,7 @@ func (s *Store) Use(holder Holder, id string) (content Content, err error) {
 		if err != nil {
 			return err
 		}
-		content.Config = r.Config
+		content.Config, content.Restated = r.Config, r.Restated
 		for _, layer := range r.Layers {
 			content.Layers = append(content.Layers, s.layerPath(layer))
 		}

@@ -28,7 +28,6 @@ const (
 	containerFile = "container.json"
 	resultFile    = "result.json"
 	bundleDir     = "bundle"
-	specFile      = bundleDir + "/config.json"
 	messageFile   = bundleDir + "/termination-log"
 	rootDir       = bundleDir + "/rootfs"
 )
@@ -146,7 +145,7 @@ func (r *Runtime) start(c *container, spec runtime.ContainerSpec, running *runni
 		ID: c.id, Dir: c.dir, Terminal: spec.Container.TTY, OpenStdin: spec.Container.Stdin,
 		Log: supervisor.Log{Path: c.logPath(), MaxBytes: r.config.LogMaxBytes, MaxFiles: r.config.LogMaxFiles},
 	}
-	return client.Start(r.launch(c, process, "run", "--bundle", c.path(bundleDir)))
+	return client.Start(r.launch(c, process, "run", "--bundle", r.specDir(c)))
 }
 
 // prepare makes the container's record, root, specification and cgroups.
@@ -166,6 +165,9 @@ func (r *Runtime) prepare(c *container, spec runtime.ContainerSpec, running *run
 	if err := mountRoot(at, content.Layers); err != nil {
 		return err
 	}
+	if err := restate(c, content.Restated); err != nil {
+		return err
+	}
 	config, err := r.specification(at, spec, content.Config, running.Hostname)
 	if err != nil {
 		return err
@@ -181,7 +183,7 @@ func (r *Runtime) prepare(c *container, spec runtime.ContainerSpec, running *run
 	if err := r.limit(c, spec, config); err != nil {
 		return err
 	}
-	return writeRecord(c.path(specFile), config)
+	return r.writeSpec(c, config)
 }
 
 func describe(spec runtime.ContainerSpec, content image.Content) (containerRecord, error) {

@@ -22,7 +22,7 @@ import (
 func (r *Runtime) Exec(ctx context.Context, id string, command []string, spec runtime.Streams) (int, error) {
 	c := r.container(id)
 	var config specs.Spec
-	if c == nil || c.hasEnded() || !readRecord(c.path(specFile), &config) {
+	if c == nil || c.hasEnded() || !readRecord(filepath.Join(r.specDir(c), specFile), &config) {
 		return 0, fmt.Errorf("container %s is not running", id)
 	}
 	if len(command) == 0 {
@@ -35,7 +35,8 @@ func (r *Runtime) Exec(ctx context.Context, id string, command []string, spec ru
 	}
 	defer func() { _ = os.RemoveAll(process.Dir) }() // If not now, it goes with the container.
 	config.Process.Args, config.Process.Terminal = command, spec.Terminal
-	args := []string{"exec", "--process", filepath.Join(process.Dir, "process.json")}
+	args := []string{"exec", "--process", filepath.Join(r.specDir(c), process.ID)}
+	defer func() { _ = os.Remove(args[2]) }() // Likewise.
 	if spec.Terminal {
 		config.Process.Env = mergeEnv([]string{"TERM=xterm"}, config.Process.Env)
 	}

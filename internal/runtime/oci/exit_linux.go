@@ -60,6 +60,9 @@ func (r *Runtime) interpret(c *container, exit *supervisor.Exit) runtime.Exit {
 	switch {
 	case exit.StartError != "":
 		result.Reason, result.Message = "StartError", startError(c.dir, exit)
+		if r.cgroups.container(c).OOMKilled() {
+			result.Message = "container init was OOM-killed (memory limit too low?): " + result.Message
+		}
 	case exit.Code == 0:
 		result.Reason = "Completed"
 	case r.cgroups.container(c).OOMKilled():
@@ -106,7 +109,7 @@ func (r *Runtime) dismantle(c *container) error {
 		return err
 	}
 	// With the cgroups gone, this is all that the engine's own `delete` would do.
-	if err := os.RemoveAll(filepath.Join(r.engineDir(), c.id)); err != nil {
+	if err := errors.Join(os.RemoveAll(filepath.Join(r.engineDir(), c.id)), os.RemoveAll(r.specDir(c))); err != nil {
 		return err
 	}
 	if err := r.releaseImages(c); err != nil {

@@ -1,13 +1,17 @@
 package oci
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	securejoin "github.com/cyphar/filepath-securejoin"
 	"github.com/moby/sys/mountinfo"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
@@ -88,6 +92,33 @@ func (r *Runtime) addMounts(config *specs.Spec, at *stage, spec runtime.Containe
 		return strings.Count(a.Destination, "/") - strings.Count(b.Destination, "/")
 	})
 	config.Mounts = list
+	return nil
+}
+
+// addImageVolumes keeps the directories that an image declares writable in a read-only root. Unlike
+// containerd's, they never hide a part of a Pod's own volume.
+func addImageVolumes(config *specs.Spec, at *stage, declared map[string]struct{}) error {
+	if !config.Root.Readonly {
+		return nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(declared)) {
+		target := path.Join("/", name)
+		if target == "/" || slices.ContainsFunc(config.Mounts, func(m specs.Mount) bool { return strings.HasPrefix(target+"/", m.Destination+"/") }) {
+			continue
+		}
+		// Nothing can change the root between this and the engine's use of the path.
+		source, err := securejoin.SecureJoin(at.c.path(rootDir), target)
+		if err == nil && !exists(source) {
+			err = cmp.Or(os.MkdirAll(source, 0o755), at.c.sandbox.giveToRoot(source))
+		}
+		if err == nil {
+			source, err = at.reachable(source)
+		}
+		if err != nil {
+			return fmt.Errorf("the image's volume %s: %w", target, err)
+		}
+		config.Mounts = slices.Insert(config.Mounts, 0, bindMount(target, source, isolated, "rw"))
+	}
 	return nil
 }
 

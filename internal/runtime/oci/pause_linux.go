@@ -101,7 +101,7 @@ func (r *Runtime) startPause(c *container, pod *corev1.Pod) (supervisor.Started,
 	if err != nil {
 		return supervisor.Started{}, err
 	}
-	return client.Start(r.launch(c, supervisor.Process{ID: c.id, Dir: c.dir}, "run", "--bundle", c.path(bundleDir)))
+	return client.Start(r.launch(c, supervisor.Process{ID: c.id, Dir: c.dir}, "run", "--bundle", r.specDir(c)))
 }
 
 func (r *Runtime) preparePause(c *container, pod *corev1.Pod) error {
@@ -137,5 +137,5 @@ func (r *Runtime) preparePause(c *container, pod *corev1.Pod) error {
 		return err
 	}
 	config.Process.OOMScoreAdj = nil // Killing it would free nothing, and end the whole Pod.
-	return writeRecord(c.path(specFile), config)
+	return r.writeSpec(c, config)
 }

@@ -9,6 +9,8 @@ import (
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 	"golang.org/x/sys/unix"
+
+	"github.com/proa-project/proa/internal/runtime/image"
 )
 
 // mountRoot mounts an image's layers, lowest first, under a writable one.
@@ -29,6 +31,24 @@ func mountRoot(at *stage, layers []string) error {
 		// Without volatile, unmounting would sync the whole disk for files about to be deleted.
 		return fmt.Sprintf("volatile,index=off,upperdir=%s,workdir=%s,lowerdir=%s", dirs[0], dirs[1], strings.Join(dirs[2:], ":"))
 	})
+}
+
+// restate gives directories of a container's root the owners and modes that a higher layer hides.
+func restate(c *container, dirs []image.Directory) error {
+	if len(dirs) == 0 {
+		return nil
+	}
+	root, err := os.OpenRoot(c.path(rootDir))
+	if err != nil {
+		return err
+	}
+	for _, dir := range dirs {
+		if info, missing := root.Lstat(dir.Path); missing == nil && info.IsDir() {
+			offset := int(c.sandbox.HostID)
+			err = errors.Join(err, root.Lchown(dir.Path, dir.UID+offset, dir.GID+offset), root.Chmod(dir.Path, dir.Mode))
+		}
+	}
+	return errors.Join(err, root.Close())
 }
 
 // mountImage mounts an image's layers read-only, and returns where a path in them is.

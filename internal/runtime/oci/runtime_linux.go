@@ -94,6 +94,9 @@ func open(config Config) (r *Runtime, err error) {
 }
 
 func (r *Runtime) takeOver() error {
+	if err := r.mountEngineDir(); err != nil {
+		return err
+	}
 	running, err := r.link.connect()
 	if err != nil && !errors.Is(err, supervisor.ErrAbsent) {
 		return err
@@ -147,5 +150,3 @@ func (r *Runtime) KeepSocket(name string, open func() (*os.File, error)) (*os.Fi
 }
 
 func (r *Runtime) podsDir() string { return filepath.Join(r.config.Dir, "pods") }
-
-func (r *Runtime) engineDir() string { return filepath.Join(r.config.Dir, "engine") }

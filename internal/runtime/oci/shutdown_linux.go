@@ -55,7 +55,7 @@ func (r *Runtime) shutDown(ctx context.Context) error {
 	stopping.Wait()
 	r.link.close()
 	return errors.Join(errors.Join(errs...), r.stowLogs(),
-		supervisor.Quit(r.config.Dir), r.cgroups.remove(), r.appArmor.unload(), os.RemoveAll(r.engineDir()))
+		supervisor.Quit(r.config.Dir), r.cgroups.remove(), r.appArmor.unload(), unmount(r.engineDir()), os.RemoveAll(r.engineDir()))
 }
 
 // stopGracefully returns when each container has ended, or been killed for taking too long.

@@ -35,6 +35,11 @@ func (r *Runtime) specification(at *stage, spec runtime.ContainerSpec, image v1.
 	if len(args) == 0 {
 		return nil, errors.New("no command specified")
 	}
+	for _, variable := range spec.Env {
+		if name, value, _ := strings.Cut(variable, "="); strings.ContainsRune(value, 0) {
+			return nil, fmt.Errorf("invalid environment variable %q: its value contains a NUL byte", name)
+		}
+	}
 	defaults := []string{defaultPath, "HOSTNAME=" + hostname}
 	if spec.Container.TTY {
 		defaults = append(defaults, "TERM=xterm")
@@ -64,6 +69,9 @@ func (r *Runtime) specification(at *stage, spec runtime.ContainerSpec, image v1.
 		return nil, err
 	}
 	if err := r.addMounts(config, at, spec, privileged); err != nil {
+		return nil, err
+	}
+	if err := addImageVolumes(config, at, image.Volumes); err != nil {
 		return nil, err
 	}
 	return config, r.confine(config, security)
