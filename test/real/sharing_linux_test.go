@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,7 +33,8 @@ func whatContainersShare(c *cluster) {
 	}
 	for name, shared := range map[string]bool{"apart": false, "together": true} {
 		output := c.outputOf(name, "second")
-		c.expectIn(name, output, name+"\nmemo"+name+"\n")
+		c.expectIn(name, output, "memo")
+		c.expectIn(name, regexp.MustCompile(`serve: .*\n|memo`).ReplaceAllString(output, ""), name+"\n"+name+"\n") // the error may come anywhere
 		c.expectIn(name, output, "address already in use")
 		first := strings.Fields(c.logs(name, corev1.PodLogOptions{Container: "first"}))
 		if !strings.Contains(output, first[0]) || strings.Contains(output, first[1]) != shared || first[2] != name {
