@@ -59,10 +59,9 @@ lint:
 	bin/golangci-lint run
 	cd test/conformance && $(GO) vet ./... && ../../bin/golangci-lint run
 
-## cross: check that Proa compiles for macOS and Windows
+## cross: check Proa's types for macOS, Windows and Arm
 cross:
-	GOOS=darwin GOARCH=arm64 $(GO) build -o /dev/null ./cmd/proa
-	GOOS=windows GOARCH=amd64 $(GO) build -o /dev/null ./cmd/proa
+	$(GO) run ./internal/typecheck ./cmd/proa darwin/arm64 windows/amd64 linux/arm64
 
 clean:
 	rm -rf bin

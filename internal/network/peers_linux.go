@@ -178,7 +178,10 @@ func deleteRoutes(config Config, chosen func(netlink.Route) bool) error {
 	})
 	for _, r := range routes {
 		if r.Priority == config.routeMetric() && chosen(r) {
-			err = errors.Join(err, netlink.RouteDel(&netlink.Route{Dst: r.Dst, Protocol: r.Protocol, Priority: r.Priority, Scope: netlink.SCOPE_NOWHERE}))
+			// It may have gone with its link meanwhile.
+			if failed := netlink.RouteDel(&netlink.Route{Dst: r.Dst, Protocol: r.Protocol, Priority: r.Priority, Scope: netlink.SCOPE_NOWHERE}); !errors.Is(failed, unix.ESRCH) {
+				err = errors.Join(err, failed)
+			}
 		}
 	}
 	if err != nil {
