@@ -104,7 +104,7 @@ func (s *Source) watch(changed func()) {
 		var open bool
 		select {
 		case _, open = <-watcher.Events:
-		case _, open = <-watcher.Errors: //nolint:errcheck // the files are read again, whatever was lost
+		case _, open = <-watcher.Errors: // The files are read again, whatever was lost.
 		}
 		if open {
 			changed()
