@@ -33,7 +33,7 @@ type Options struct {
 	// Port is the API's port on 127.0.0.1. Zero takes any that is free.
 	Port int
 	// Disable names parts to leave out: "controllers", "scheduler", "dns", "proxy",
-	// "network-policy", "load-balancer" or "router".
+	// "network-policy", "load-balancer", "router", "local-storage" or "snapshots".
 	Disable []string
 	// Controllers chooses the controllers to run, as in {"*", "-job-controller"}. Nil runs all.
 	Controllers []string
@@ -64,6 +64,8 @@ type NodeGroup struct {
 	Zones  []string
 	Labels map[string]string
 	Taints []corev1.Taint
+	// Devices are published for ResourceClaims, each as in "gpu.example.com:4:model=a100:memory=80Gi".
+	Devices []string
 }
 
 func (o *Options) groups() []simulator.Group {

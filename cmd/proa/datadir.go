@@ -9,8 +9,11 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/proa-project/proa/internal/datadir"
+	"github.com/proa-project/proa/internal/join"
 )
 
 const (
@@ -83,4 +86,19 @@ func (f *dirFlag) kubeconfig() (string, error) {
 	default:
 		return path, err
 	}
+}
+
+// serverOf returns an administrator's way to the running cluster, and its authority's certificate.
+func serverOf(dir *dirFlag) (server join.Server, authority []byte, err error) {
+	path, err := dir.kubeconfig()
+	if err != nil {
+		return server, nil, err
+	}
+	config, err := clientcmd.BuildConfigFromFlags("", path)
+	if err != nil {
+		return server, nil, err
+	}
+	config.Timeout, server.URL = statusTimeout, config.Host
+	server.Client, err = rest.HTTPClientFor(config)
+	return server, config.CAData, err
 }

@@ -30,7 +30,7 @@ func main() {
 		return fmt.Errorf("%w: see `%s --help`", err, command.CommandPath())
 	})
 	root.AddCommand(upCommand(), serverCommand(), nodeCommand(), tokenCommand(),
-		downCommand(), statusCommand(), imageCommand(), kubectlCommand(), kubeconfigCommand(), envtestCommand(), &cobra.Command{
+		downCommand(), statusCommand(), imageCommand(), installCommand(), kubectlCommand(), kubeconfigCommand(), envtestCommand(), &cobra.Command{
 			Use:   "version",
 			Short: "Print the version",
 			Args:  cobra.NoArgs,

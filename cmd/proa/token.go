@@ -14,8 +14,6 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/proa-project/proa/internal/join"
@@ -57,21 +55,16 @@ func tokenCommand() *cobra.Command {
 }
 
 func tokensOf(dir *dirFlag) (t tokens, err error) {
-	path, err := dir.kubeconfig()
-	if err != nil {
+	var authority []byte
+	if t.Server, authority, err = serverOf(dir); err != nil {
 		return t, err
 	}
-	config, err := clientcmd.BuildConfigFromFlags("", path)
+	authorities, err := cert.ParseCertsPEM(authority)
 	if err != nil {
-		return t, err
+		return t, fmt.Errorf("the cluster's kubeconfig: %w", err)
 	}
-	authorities, err := cert.ParseCertsPEM(config.CAData)
-	if err != nil {
-		return t, fmt.Errorf("%s: %w", path, err)
-	}
-	config.Timeout, t.URL, t.authority = statusTimeout, config.Host, authorities[0]
-	t.Client, err = rest.HTTPClientFor(config)
-	return t, err
+	t.authority = authorities[0]
+	return t, nil
 }
 
 func (t tokens) create(ctx context.Context, life time.Duration) error {

@@ -57,6 +57,7 @@ func Chain(o Options, configured Configured, guards Guards) ([]Plugin, error) {
 		{"CertificateSubjectRestriction", Plugin{Validate: checkSubject}},
 		{"DefaultIngressClass", Plugin{Mutate: defaultIngressClass}},
 		{"PodTopologyLabels", Plugin{Mutate: copyTopologyLabels}},
+		{"", Plugin{Validate: guardDevices}},
 		{"", Plugin{Validate: warnOfGaps}},
 		{"", Plugin{Validate: warnOfIdleness}},
 	}

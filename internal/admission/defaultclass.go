@@ -10,15 +10,14 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/storage"
 )
 
 // defaultStorageClass gives the default class to a new claim that says nothing of classes.
 func defaultStorageClass(_ context.Context, r *Request) error {
 	claim, is := created[*corev1.PersistentVolumeClaim](r)
-	if is && claim.Spec.StorageClassName == nil && !metav1.HasAnnotation(claim.ObjectMeta, corev1.BetaStorageClassAnnotation) {
-		claim.Spec.StorageClassName = newestMarked(list[*storagev1.StorageClass](r, ""),
-			"storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
+	if is && storage.Classless(claim) {
+		claim.Spec.StorageClassName = storage.DefaultClass(list[*storagev1.StorageClass](r, ""))
 	}
 	return nil
 }
@@ -45,15 +44,4 @@ func defaultIngressClass(_ context.Context, r *Request) error {
 		ingress.Spec.IngressClassName = &marked[0]
 	}
 	return nil
-}
-
-// newestMarked names the newest class that has one of the annotations, the first among equals.
-func newestMarked[T object.Object](classes []T, annotations ...string) *string {
-	classes = slices.DeleteFunc(classes, func(class T) bool {
-		return !slices.ContainsFunc(annotations, func(key string) bool { return class.GetAnnotations()[key] == "true" })
-	})
-	if len(classes) == 0 {
-		return nil
-	}
-	return new(slices.MaxFunc(classes, func(a, b T) int { return a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time) }).GetName())
 }

@@ -9,13 +9,9 @@ import (
 // idleKinds are validated and stored, and then nothing acts on them. docs/compatibility.md
 // lists each. A name without a resource stands for its whole group.
 var idleKinds = map[object.Resource]string{
-	{Resource: "persistentvolumeclaims"}:                   "binds no volume to it",
-	{Resource: "persistentvolumes"}:                        "binds no claim to it",
 	{Group: "autoscaling"}:                                 "scales nothing by it",
 	{Group: "flowcontrol.apiserver.k8s.io"}:                "does not enforce it",
 	{Group: "networking.k8s.io", Resource: "servicecidrs"}: "takes no address from it",
-	{Group: "resource.k8s.io"}:                             "allocates no device",
-	{Group: "storage.k8s.io"}:                              "provides no volume",
 }
 
 // warnOfIdleness tells whoever makes such an object that it will have no effect.

@@ -9,8 +9,11 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	storagev1 "k8s.io/api/storage/v1"
 
 	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/storage"
 )
 
 // gap is a field that Proa accepts and does not act on. docs/compatibility.md lists each.
@@ -22,15 +25,40 @@ type gap[T any] struct {
 }
 
 var podGaps = []gap[corev1.PodSpec]{
-	{"resourceClaims", "", func(s *corev1.PodSpec) bool { return len(s.ResourceClaims) > 0 }},
 	{"securityContext.seLinuxOptions", "", func(s *corev1.PodSpec) bool {
 		return s.SecurityContext != nil && s.SecurityContext.SELinuxOptions != nil
 	}},
-	{"volumes[]", "a Pod does not start with a type other than emptyDir, hostPath, image, configMap, secret, downwardAPI or projected", func(s *corev1.PodSpec) bool {
+	{"volumes[]", "a Pod does not start with a volume of type " + unmountable, func(s *corev1.PodSpec) bool {
 		return slices.ContainsFunc(s.Volumes, func(v corev1.Volume) bool {
-			return v.EmptyDir == nil && v.Image == nil && v.HostPath == nil && v.ConfigMap == nil && v.Secret == nil && v.DownwardAPI == nil && v.Projected == nil
+			return v.ISCSI != nil || v.FC != nil || v.FlexVolume != nil || v.GitRepo != nil || v.RBD != nil || v.CephFS != nil || v.Glusterfs != nil ||
+				v.Flocker != nil || v.Quobyte != nil || v.PhotonPersistentDisk != nil || v.ScaleIO != nil || v.StorageOS != nil
 		})
 	}},
+}
+
+const unmountable = "iscsi, fc or flexVolume, or one that Kubernetes has removed"
+
+var volumeGaps = []gap[corev1.PersistentVolume]{
+	{"spec", "a Pod does not start with a volume of type " + unmountable, func(v *corev1.PersistentVolume) bool {
+		migrated, _ := storage.Migrate(v)
+		return migrated == v && v.Spec.CSI == nil && v.Spec.HostPath == nil && v.Spec.Local == nil && v.Spec.NFS == nil
+	}},
+	{"spec.persistentVolumeReclaimPolicy", "a volume that is to be recycled becomes Failed, and keeps its data", func(v *corev1.PersistentVolume) bool {
+		return v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRecycle
+	}},
+}
+
+var driverGaps = []gap[storagev1.CSIDriverSpec]{
+	{"seLinuxMount", "", func(s *storagev1.CSIDriverSpec) bool { return isTrue(s.SELinuxMount) }},
+	{"nodeAllocatableUpdatePeriodSeconds", "a driver's limit is read when it registers", func(s *storagev1.CSIDriverSpec) bool {
+		return s.NodeAllocatableUpdatePeriodSeconds != nil
+	}},
+}
+
+const claimInstead = "ask for its devices with a ResourceClaim"
+
+var deviceClassGaps = []gap[resourcev1.DeviceClassSpec]{
+	{"extendedResourceName", claimInstead, func(s *resourcev1.DeviceClassSpec) bool { return s.ExtendedResourceName != nil }},
 }
 
 var containerGaps = []gap[corev1.Container]{
@@ -40,9 +68,9 @@ var containerGaps = []gap[corev1.Container]{
 			return p.HostPort != 0 && address.IsLoopback()
 		})
 	}},
-	{"resources.limits", "an extended resource counts for scheduling only", func(c *corev1.Container) bool {
+	{"resources.limits", "a DeviceClass is no extended resource: " + claimInstead, func(c *corev1.Container) bool {
 		for name := range c.Resources.Limits {
-			if strings.Contains(string(name), "/") {
+			if strings.HasPrefix(string(name), resourcev1.ResourceDeviceClassPrefix) {
 				return true
 			}
 		}
@@ -50,12 +78,6 @@ var containerGaps = []gap[corev1.Container]{
 	}},
 	{"securityContext.seLinuxOptions", "", func(c *corev1.Container) bool {
 		return c.SecurityContext != nil && c.SecurityContext.SELinuxOptions != nil
-	}},
-}
-
-var statefulSetGaps = []gap[appsv1.StatefulSetSpec]{
-	{"volumeClaimTemplates", "the claims are made, but get no volume, so the Pods do not start", func(s *appsv1.StatefulSetSpec) bool {
-		return len(s.VolumeClaimTemplates) > 0
 	}},
 }
 
@@ -104,7 +126,7 @@ func GapWarnings(obj object.Object) []string {
 	case *appsv1.DaemonSet:
 		return podWarnings("spec.template.spec.", &typed.Spec.Template.Spec)
 	case *appsv1.StatefulSet:
-		return warnings(podWarnings("spec.template.spec.", &typed.Spec.Template.Spec), statefulSetGaps, "spec.", &typed.Spec)
+		return podWarnings("spec.template.spec.", &typed.Spec.Template.Spec)
 	case *corev1.ReplicationController:
 		if typed.Spec.Template != nil {
 			return podWarnings("spec.template.spec.", &typed.Spec.Template.Spec)
@@ -115,6 +137,12 @@ func GapWarnings(obj object.Object) []string {
 		return podWarnings("spec.jobTemplate.spec.template.spec.", &typed.Spec.JobTemplate.Spec.Template.Spec)
 	case *corev1.Service:
 		return warnings(nil, serviceGaps, "", typed)
+	case *corev1.PersistentVolume:
+		return warnings(nil, volumeGaps, "", typed)
+	case *storagev1.CSIDriver:
+		return warnings(nil, driverGaps, "spec.", &typed.Spec)
+	case *resourcev1.DeviceClass:
+		return warnings(nil, deviceClassGaps, "spec.", &typed.Spec)
 	}
 	return nil
 }

@@ -69,12 +69,11 @@ func (w *attempt) replace(obj object.Object, current *store.Record, old object.O
 		obj.SetDeletionGracePeriodSeconds(old.GetDeletionGracePeriodSeconds())
 	}
 
-	prepare, validate := w.Kind.PrepareUpdate, w.Kind.ValidateUpdate
+	prepare, stamp, validate := w.Kind.PrepareUpdate, w.Kind.Stamp, w.Kind.ValidateUpdate
 	if sub, found := w.Kind.Subresources[w.Subresource]; found {
-		prepare, validate = sub.Prepare, sub.Validate
+		prepare, stamp, validate = sub.Prepare, sub.Stamp, sub.Validate
 	}
-	prepare(obj, old)
-	if stamp := w.Kind.Subresources[w.Subresource].Stamp; stamp != nil {
+	if prepare(obj, old); stamp != nil {
 		stamp(obj, old, w.api.now())
 	}
 	if err := w.check(obj, old, func() field.ErrorList { return validate(obj, old) }); err != nil {

@@ -4,6 +4,7 @@ package client
 
 import (
 	"context"
+	"slices"
 
 	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/object"
@@ -39,7 +40,7 @@ type Client interface {
 // is the whole collection.
 type Scope struct {
 	Namespace, Name string
-	// Node selects the Pods bound to a node.
+	// Node selects the Pods or the ResourceSlices of a node.
 	Node string
 }
 
@@ -90,4 +91,13 @@ func Owned(owner object.Object) object.Query {
 // Labelled selects the objects of a namespace that have a label.
 func Labelled(namespace, key, value string) object.Query {
 	return object.Query{Namespace: namespace, Index: object.ByLabel, Value: object.LabelValue(key, value)}
+}
+
+// KindOf returns the kind that a collection is stored as, or nil if nothing defines it now.
+func KindOf(r Reader, resource object.Resource) *kinds.Kind {
+	all := r.Kinds()
+	if i := slices.IndexFunc(all, func(kind *kinds.Kind) bool { return kind.Resource() == resource }); i >= 0 {
+		return all[i]
+	}
+	return nil
 }

@@ -52,10 +52,12 @@ const (
 	Policy      = "network-policy"
 	Balancer    = "load-balancer"
 	Router      = "router"
+	Storage     = "local-storage"
+	Snapshots   = "snapshots"
 )
 
 // Parts lists them.
-var Parts = []string{Controllers, Scheduler, DNS, Proxy, Policy, Balancer, Router}
+var Parts = []string{Controllers, Scheduler, DNS, Proxy, Policy, Balancer, Router, Storage, Snapshots}
 
 // CheckDisabled refuses a name that is not that of a part.
 func CheckDisabled(names []string) error {
@@ -122,7 +124,7 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 		config.Loop.Close()
 		return nil, err
 	}
-	if err := c.start(); err != nil {
+	if err := c.start(ctx); err != nil {
 		config.Loop.Close()
 		return nil, errors.Join(err, c.auditor.Close(), c.API.Close())
 	}
@@ -147,7 +149,7 @@ func (c *Cluster) open(ctx context.Context) (err error) {
 	return err
 }
 
-func (c *Cluster) start() (err error) {
+func (c *Cluster) start(ctx context.Context) (err error) {
 	if c.auditor, err = audit.Open(c.Settings.Audit, c.encrypted.Protects, c.Log); err != nil {
 		return err
 	}
@@ -178,8 +180,8 @@ func (c *Cluster) start() (err error) {
 		c.Run(schedulerName, &auth.User{Name: "system:kube-scheduler"}, "kube-scheduler", scheduler.Run)
 	}
 	c.runNetworkParts()
-	if !c.Enabled(Controllers) {
-		return nil
+	if err := c.runStorageParts(ctx); err != nil || !c.Enabled(Controllers) {
+		return err
 	}
 	c.controllers, err = controller.Choose(controller.All(controller.Config{
 		Authority: c.Authority, Authenticator: c.API.Authenticator,

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -24,7 +25,7 @@ func (c *Cluster) RemoveLeftovers(ctx context.Context, manager string) error {
 	wrote := func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == manager }
 	for _, resource := range []object.Resource{
 		corev1.Resource("services"), corev1.Resource("endpoints"), discoveryv1.Resource("endpointslices"),
-		networkingv1.Resource("ingressclasses"), networkingv1.Resource("ingresses"),
+		networkingv1.Resource("ingressclasses"), networkingv1.Resource("ingresses"), storagev1.Resource("storageclasses"),
 	} {
 		for _, obj := range c.API.Reader().List(resource, object.Query{}) {
 			if !slices.ContainsFunc(obj.GetManagedFields(), wrote) {

@@ -9,6 +9,7 @@ import (
 // oldNames are upstream's earlier names, where they are more than the present one without
 // its dashes and its last word.
 var oldNames = map[string]string{
+	"attachdetach":                         "persistentvolume-attach-detach-controller",
 	"csrapproving":                         "certificatesigningrequest-approving-controller",
 	"csrcleaner":                           "certificatesigningrequest-cleaner-controller",
 	"csrsigning":                           "certificatesigningrequest-signing-controller",

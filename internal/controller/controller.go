@@ -47,7 +47,7 @@ type Controller struct {
 
 // All returns the controllers in the order in which they start.
 func All(config Config) []Controller {
-	return slices.Concat(ofIdentities(config), ofLimits(), ofBatches(), ofSets(), []Controller{
+	return slices.Concat(ofIdentities(config), ofLimits(), ofBatches(), ofSets(), ofClaims(), []Controller{
 		{"serviceaccount-controller", "service-account-controller", serviceaccount.Run},
 		{"root-ca-certificate-publisher-controller", "root-ca-cert-publisher", rootca.Publisher(config.Authority.Certificate)},
 		{"clusterrole-aggregation-controller", "clusterrole-aggregation-controller", roleaggregation.Run},

@@ -41,6 +41,11 @@ const (
 	Process    = "process.json"
 	Flags      = "last-flags"
 	Pulls      = "pulls"
+	// Disks has the built-in volumes and snapshots, and Kubelet is what drivers take for the kubelet's directory.
+	Disks   = "disks"
+	Kubelet = "kubelet"
+	// Paused names the Pods that wait for a copy of a disk.
+	Paused = "paused"
 	// CRI has the records of Pods on a CRI runtime. It is a part of Runtime.
 	CRI = Runtime + "/cri"
 	// Handlers, Logins and Registries are the administrator's own, so a purge leaves them.
@@ -60,7 +65,7 @@ const (
 	lockFile     = "lock"
 )
 
-var entries = []string{Kubeconfig, Store, Images, Runtime, Volumes, Network, Log, Process, Flags, Pulls, Addresses, Nodes, Hub, Credential, identityFile, lockFile}
+var entries = []string{Kubeconfig, Store, Images, Runtime, Volumes, Disks, Kubelet, Paused, Network, Log, Process, Flags, Pulls, Addresses, Nodes, Hub, Credential, identityFile, lockFile}
 
 // The reasons why a directory cannot be had.
 var (

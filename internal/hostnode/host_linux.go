@@ -15,6 +15,7 @@ import (
 	"github.com/proa-project/proa/internal/datadir"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/network/router"
+	"github.com/proa-project/proa/internal/node/disks"
 )
 
 // Host is what a control plane runs on its machine: real nodes, and the servers that Pods use.
@@ -160,5 +161,5 @@ func (h *Host) Close() error {
 // they did to the host. Pods get their grace period, or until ctx ends.
 func Shutdown(ctx context.Context, dir *datadir.Dir, log *slog.Logger) error {
 	_, err := stopSpokes(ctx, dir, nil)
-	return errors.Join(err, stopHub(dir, log), stopNode(ctx, dir, log))
+	return errors.Join(err, stopHub(dir, log), stopNode(ctx, dir, log), (&disks.Store{Dir: dir.Path(datadir.Disks)}).Detach())
 }

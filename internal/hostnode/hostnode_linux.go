@@ -19,8 +19,10 @@ import (
 	"github.com/proa-project/proa/internal/network"
 	"github.com/proa-project/proa/internal/network/addressing"
 	"github.com/proa-project/proa/internal/node"
+	"github.com/proa-project/proa/internal/node/disks"
 	"github.com/proa-project/proa/internal/node/images"
 	"github.com/proa-project/proa/internal/node/kubeletconfig"
+	"github.com/proa-project/proa/internal/node/plugins"
 	"github.com/proa-project/proa/internal/node/probe"
 	"github.com/proa-project/proa/internal/node/static"
 	"github.com/proa-project/proa/internal/node/volume"
@@ -32,8 +34,9 @@ type Node struct {
 	cluster  *plane
 	network  *network.Host
 	runtime  heldRuntime
+	drivers  *drivers
 	settings *kubeletconfig.Settings
-	// shared is the directory with the images, which the nodes of one machine have in common.
+	// shared is the directory with the images and disks, which the nodes of one machine have in common.
 	shared *datadir.Dir
 	opened closers
 }
@@ -78,6 +81,13 @@ func (n *Node) start(dir *datadir.Dir, place placement, shares int) error {
 		return err
 	}
 	n.opened = append(n.opened, n.network)
+	if err := thawAll(dir.Path(datadir.Paused)); err != nil {
+		return err
+	}
+	if n.drivers, err = openDrivers(dir, n.shared, c.Log); err != nil {
+		return err
+	}
+	n.opened = append(n.opened, n.drivers)
 	if n.runtime, err = n.openRuntime(dir, place, &config); err != nil {
 		return err
 	}
@@ -89,7 +99,10 @@ func (n *Node) start(dir *datadir.Dir, place placement, shares int) error {
 	}
 	n.opened = append(n.opened, runNetwork(c, n.network, dir.NodeName, place))
 	config.Addresses, config.PodRanges = n.network.Addresses(), n.network.NodeRanges()
-	config.Runtime, config.Prober, config.Volumes = guarded, probe.Prober{Runtime: n.runtime}, volume.Host{Dir: dir.Path(datadir.Volumes)}
+	pausing := &pauser{Runtime: guarded, Prober: probe.Prober{Runtime: n.runtime}, cgroupOf: n.runtime.Cgroup, dir: dir.Path(datadir.Paused)}
+	n.drivers.disks.Pause = pausing.pause
+	config.Runtime, config.Prober, config.Volumes = pausing, pausing, volume.Host{Dir: dir.Path(datadir.Volumes), Locate: n.drivers.locate}
+	config.Drivers, config.Disks = n.drivers, disks.Serve(n.drivers.disks.Obey)
 	config.Images = &images.Keeper{
 		Runtime: n.runtime, Dir: n.shared.Path(datadir.Pulls), CredentialFiles: credentialFiles(n.shared), Policy: n.settings.Images, Now: c.Now,
 	}
@@ -123,8 +136,10 @@ func stopNode(ctx context.Context, dir *datadir.Dir, log *slog.Logger) error {
 		return nil // there never was a real node
 	}
 	return errors.Join(
+		thawAll(dir.Path(datadir.Paused)),
 		shutDownRuntime(ctx, dir, log),
 		volume.Host{Dir: dir.Path(datadir.Volumes)}.Unmount(),
+		plugins.Dir(dir.Path(datadir.Kubelet)).Unmount(),
 		removeGuard(dir),
 		removeNetwork(dir.Path(datadir.Network), dir.ID, log),
 	)

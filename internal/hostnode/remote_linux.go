@@ -219,7 +219,10 @@ func (r *Remote) awaitNode(ctx context.Context, what string, passes func(*corev1
 
 // register makes the Node if there is none, and returns the ranges that the cluster gives it.
 func (r *Remote) register(ctx context.Context, taints []corev1.Taint) (ranges []netip.Prefix, err error) {
-	made := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: r.Name, Labels: node.OwnLabels(r.Name, systemInfo())}, Spec: corev1.NodeSpec{Taints: taints}}
+	made := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: r.Name, Labels: node.OwnLabels(r.Name, systemInfo()), Annotations: node.OwnAnnotations()},
+		Spec:       corev1.NodeSpec{Taints: taints},
+	}
 	if err := r.credential.Call(ctx, http.MethodPost, "/api/v1/nodes?fieldManager=kubelet", made, nil); err != nil && !apierrors.IsAlreadyExists(err) {
 		return nil, err
 	}

@@ -8,9 +8,12 @@ import (
 	"log/slog"
 	"os"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/proa-project/proa/internal/datadir"
 	"github.com/proa-project/proa/internal/node"
 	"github.com/proa-project/proa/internal/runtime"
+	"github.com/proa-project/proa/internal/runtime/cgroup"
 	"github.com/proa-project/proa/internal/runtime/cri"
 	"github.com/proa-project/proa/internal/runtime/image"
 	"github.com/proa-project/proa/internal/runtime/oci"
@@ -21,6 +24,7 @@ type heldRuntime interface {
 	runtime.Runtime
 	io.Closer
 	KeepSocket(name string, open func() (*os.File, error)) (*os.File, error)
+	Cgroup(pod types.UID) cgroup.Group
 }
 
 // Check says, in one line, what keeps this machine from being a node. Without an endpoint that
@@ -75,7 +79,7 @@ func (n *Node) openRuntime(dir *datadir.Dir, place placement, agent *node.Config
 	}
 	return oci.New(oci.Config{
 		Dir: dir.Path(datadir.Runtime), ID: dir.ID, HandlerDir: n.shared.Path(datadir.Handlers),
-		Images: images, Network: links, Settings: settings, Log: n.cluster.Log,
+		Images: images, Network: links, Locate: n.drivers.locate, Settings: settings, Log: n.cluster.Log,
 	})
 }
 

@@ -29,7 +29,7 @@ func define[S any, T pointerTo[S]](info Info, typed Rules[T]) *Kind {
 			typed.PrepareCreate(obj.(T), now)
 		}
 	}
-	kind.PrepareUpdate = erasePrepare(typed.PrepareUpdate)
+	kind.PrepareUpdate, kind.Stamp = erasePrepare(typed.PrepareUpdate), eraseStamp(typed.Stamp)
 	kind.ValidateCreate = func(obj object.Object) field.ErrorList { return typed.ValidateCreate(obj.(T)) }
 	kind.ValidateUpdate = eraseValidate(typed.ValidateUpdate)
 	kind.Warnings = func(obj, old object.Object) []string {
@@ -42,11 +42,9 @@ func define[S any, T pointerTo[S]](info Info, typed Rules[T]) *Kind {
 
 	kind.Subresources = map[string]Subresource[object.Object]{}
 	for name, sub := range typed.Subresources {
-		erased := Subresource[object.Object]{Prepare: erasePrepare(sub.Prepare), Validate: eraseValidate(sub.Validate), Ignores: sub.Ignores}
-		if sub.Stamp != nil {
-			erased.Stamp = func(obj, old object.Object, now time.Time) { sub.Stamp(obj.(T), old.(T), now) }
+		kind.Subresources[name] = Subresource[object.Object]{
+			Prepare: erasePrepare(sub.Prepare), Stamp: eraseStamp(sub.Stamp), Validate: eraseValidate(sub.Validate), Ignores: sub.Ignores,
 		}
-		kind.Subresources[name] = erased
 	}
 	if typed.Scale != nil {
 		kind.Scale = func(obj object.Object) (autoscalingv1.ScaleSpec, autoscalingv1.ScaleStatus) {
@@ -81,4 +79,11 @@ func erasePrepare[T object.Object](prepare func(obj, old T)) func(obj, old objec
 
 func eraseValidate[T object.Object](validate func(obj, old T) field.ErrorList) func(obj, old object.Object) field.ErrorList {
 	return func(obj, old object.Object) field.ErrorList { return validate(obj.(T), old.(T)) }
+}
+
+func eraseStamp[T object.Object](stamp func(obj, old T, now time.Time)) func(obj, old object.Object, now time.Time) {
+	if stamp == nil {
+		return nil
+	}
+	return func(obj, old object.Object, now time.Time) { stamp(obj.(T), old.(T), now) }
 }

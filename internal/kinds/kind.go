@@ -71,6 +71,8 @@ type Rules[T object.Object] struct {
 	PrepareCreate func(obj T, now time.Time)
 	// PrepareUpdate keeps what this endpoint may not change, and counts generations.
 	PrepareUpdate func(obj, old T)
+	// Stamp, if set, follows PrepareUpdate, and notes when things changed.
+	Stamp func(obj, old T, now time.Time)
 	// ValidateCreate and ValidateUpdate check the whole object, metadata included.
 	ValidateCreate func(obj T) field.ErrorList
 	ValidateUpdate func(obj, old T) field.ErrorList

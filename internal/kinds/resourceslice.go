@@ -20,10 +20,11 @@ var ResourceSlice = define(Info{
 	PrepareCreate: func(s *resourcev1.ResourceSlice, now time.Time) {
 		s.Generation = 1
 		devices.DropDisabled(&s.Spec)
-		devices.StampTaints(&s.Spec, now)
+		devices.StampTaints(&s.Spec, &resourcev1.ResourceSliceSpec{}, now)
 	},
-	PrepareUpdate: func(s, old *resourcev1.ResourceSlice) {
-		devices.DropDisabled(&s.Spec)
+	PrepareUpdate: func(s, _ *resourcev1.ResourceSlice) { devices.DropDisabled(&s.Spec) },
+	Stamp: func(s, old *resourcev1.ResourceSlice, now time.Time) {
+		devices.StampTaints(&s.Spec, &old.Spec, now)
 		countChange(&s.ObjectMeta, &s.Spec, &old.Spec)
 	},
 	ValidateCreate: validateResourceSlice,

@@ -81,3 +81,12 @@ func (s Step) Optional() Step {
 	s.optional = true
 	return s
 }
+
+// Announce returns the step with an event that is recorded if it succeeds.
+func (e *Env) Announce(step Step, event Event) Step {
+	return step.Done(func(result client.Result) {
+		if result.Err == nil {
+			e.Record(event)
+		}
+	})
+}

@@ -3,6 +3,7 @@ package node
 
 import (
 	"context"
+	"net/http"
 	"net/netip"
 	"sync"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/node/images"
 	"github.com/proa-project/proa/internal/node/kubeletconfig"
+	"github.com/proa-project/proa/internal/node/plugins"
 	"github.com/proa-project/proa/internal/node/volume"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/runtime"
@@ -44,6 +46,10 @@ type Config struct {
 	Images  *images.Keeper
 	Prober  runtime.Prober
 	Volumes Volumes
+	// Drivers is nil on a simulated node, where whatever a driver would do succeeds.
+	Drivers Drivers
+	// Disks, if set, takes the orders of the built-in storage.
+	Disks http.Handler
 	// CheckNetwork, if set, says why Pods cannot be linked yet.
 	CheckNetwork func(context.Context) error
 	// Script is nil unless the node is simulated.
@@ -109,6 +115,7 @@ type agent struct {
 	early map[string]runtime.Container
 
 	self     selfState
+	drivers  driverState
 	statics  staticState
 	pressure pressureState
 	shutdown shutdownState
@@ -134,6 +141,8 @@ const (
 	pinning
 	shuttingDown
 	awaitingNetwork
+	announcingDrivers
+	wipingSlices
 )
 
 func (a *agent) decideChore(c chore) loop.Plan {
@@ -141,7 +150,7 @@ func (a *agent) decideChore(c chore) loop.Plan {
 		adopting: (*agent).decideAdoption, reporting: (*agent).decideNode, renewing: (*agent).decideLease,
 		readingStatics: (*agent).decideStatics, watchingPressure: (*agent).decidePressure,
 		tendingImages: (*agent).decideImages, pinning: (*agent).decidePins, shuttingDown: (*agent).decideShutdown,
-		awaitingNetwork: (*agent).decideNetwork,
+		awaitingNetwork: (*agent).decideNetwork, announcingDrivers: (*agent).decideAnnouncement, wipingSlices: (*agent).decideSlices,
 	}[c](a)
 }
 
@@ -170,6 +179,9 @@ func Agent(config Config) loop.Component {
 		if a.Script == nil {
 			a.chores.Add(watchingPressure)
 			a.chores.Add(tendingImages)
+		}
+		if a.Drivers != nil {
+			a.Drivers.Watch(func(offer plugins.Offer) { env.Post(func() { a.offerChanged(offer) }) })
 		}
 		if a.Power != nil {
 			a.Power.Watch(func(down bool) { env.Post(func() { a.powerChanged(down) }) })

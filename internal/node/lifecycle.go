@@ -70,6 +70,9 @@ func (a *agent) bringUp(state *podState) loop.Plan {
 				return plan.WakeBy(due)
 			}
 		}
+		if obtaining, ready := a.obtainDevices(state); !ready {
+			return join(plan, obtaining)
+		}
 		return plan.Then(a.startSandbox(state))
 	}
 
@@ -145,6 +148,9 @@ func (a *agent) windDown(state *podState) loop.Plan {
 	if a.abandonPulls(); !state.anyRunning() {
 		a.releaseCPUs(state.containers...)
 	}
+	if state.gone { // the node has lost the right to read them
+		a.unfollow(state)
+	}
 	switch {
 	case state.anyRunning():
 		plan := a.stopAll(state)
@@ -155,6 +161,10 @@ func (a *agent) windDown(state *podState) loop.Plan {
 			plan = plan.Then(steps...)
 		}
 		return plan.WakeBy(state.volumesDueAt)
+	case state.devices.held:
+		return a.releaseDevices(state)
+	case state.provided != nil && (state.gone || !state.sandboxUp):
+		return a.releaseVolumes(state)
 	case state.gone:
 		return loop.Do(a.step(state, func(ctx context.Context) error {
 			if err := a.Runtime.RemoveSandbox(ctx, state.uid); err != nil {
@@ -163,7 +173,6 @@ func (a *agent) windDown(state *podState) loop.Plan {
 			return a.Volumes.Remove(ctx, state.uid)
 		}, func(err error) {
 			if err == nil {
-				a.unfollow(state)
 				delete(a.pods, state.uid)
 				a.left(state)
 			}

@@ -30,7 +30,7 @@ func (a *agent) mountsOf(state *podState, container *corev1.Container, env varia
 			continue
 		}
 		made := runtime.Mount{
-			Target: mount.MountPath, ReadOnly: mount.ReadOnly || volume.Managed(v) || v.Image != nil,
+			Target: mount.MountPath, ReadOnly: mount.ReadOnly || volume.Managed(v) || v.Image != nil || state.readOnly(v.Name),
 			Recursive: a.recursiveMode(state.pod, &mount) == corev1.RecursiveReadOnlyEnabled,
 		}
 		if mode := ptr.Deref(mount.MountPropagation, corev1.MountPropagationNone); mode != corev1.MountPropagationNone {
@@ -55,6 +55,26 @@ func (a *agent) mountsOf(state *podState, container *corev1.Container, env varia
 		all = append(all, made)
 	}
 	return all, parts, nil
+}
+
+func (s *podState) readOnly(volume string) bool {
+	return s.provided[volume] != nil && s.provided[volume].readOnly
+}
+
+// blockDevicesOf returns the volumes that a container gets as devices.
+func blockDevicesOf(state *podState, container *corev1.Container) (devices []runtime.Device, err error) {
+	for _, wanted := range container.VolumeDevices {
+		path, ready := state.volumePaths[wanted.Name]
+		if !ready {
+			return nil, fmt.Errorf("volume %q is not ready", wanted.Name)
+		}
+		device := runtime.Device{Source: path, Target: wanted.DevicePath, Permissions: "mrw"}
+		if state.readOnly(wanted.Name) {
+			device.Permissions = "r"
+		}
+		devices = append(devices, device)
+	}
+	return devices, nil
 }
 
 func subPathOf(mount *corev1.VolumeMount, env variables) (string, error) {

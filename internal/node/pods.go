@@ -3,7 +3,9 @@ package node
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -39,8 +41,10 @@ func (a *agent) decideAdoption() loop.Plan {
 			a.adopt(sandbox)
 			withVolumes = append(withVolumes, sandbox.Pod)
 		}
+		withVolumes = append(withVolumes, a.adoptHoldings()...)
 		loop.Watch(a.env, client.Scope{Node: a.Name}, a.apiPodChanged).OnSynced(func() {
 			a.adopted = true
+			a.chores.Add(reporting)
 			a.staticsChanged(statics)
 			a.wakeWaiting()
 			a.chores.Add(readingStatics)
@@ -59,6 +63,22 @@ func (a *agent) adopt(sandbox runtime.Sandbox) {
 	for _, run := range sandbox.Containers {
 		a.started(state, run)
 	}
+}
+
+// adoptHoldings returns the Pods that have something from drivers.
+func (a *agent) adoptHoldings() []types.UID {
+	if a.Drivers == nil {
+		return nil
+	}
+	holdings := a.Drivers.Holdings()
+	for uid, holding := range holdings {
+		state := a.stateOf(uid)
+		state.provided, state.devices = map[string]*providedVolume{}, deviceState{held: holding.Devices, assigned: holding.Assigned}
+		for _, unique := range holding.Attached {
+			a.use(state, unique)
+		}
+	}
+	return slices.Sorted(maps.Keys(holdings))
 }
 
 func (a *agent) stateOf(uid types.UID) *podState {
@@ -100,6 +120,9 @@ func (a *agent) podChanged(old, pod *corev1.Pod) {
 		state.recall()
 	}
 	respecified := previous == nil || len(previous.Spec.EphemeralContainers) != len(pod.Spec.EphemeralContainers)
+	if previous != nil && len(previous.Status.ResourceClaimStatuses) != len(pod.Status.ResourceClaimStatuses) {
+		state.devices.retryAt = time.Time{}
+	}
 	if respecified {
 		a.follow(state)
 	}

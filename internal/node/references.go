@@ -1,6 +1,7 @@
 package node
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -85,18 +86,38 @@ func (a *agent) referencesOf(state *podState) []reference {
 	return references
 }
 
-// follow watches what a Pod refers to. That can grow, and never shrinks.
+// follow watches what a Pod refers to. That can grow.
 func (a *agent) follow(state *podState) {
 	for _, ref := range a.referencesOf(state) {
-		if slices.Contains(state.references, ref) || state.immutables[ref] != nil {
-			continue
-		}
-		state.references = append(state.references, ref)
-		if a.references[ref] == nil {
-			a.references[ref] = a.watchReference(ref)
-		}
-		a.references[ref].pods = append(a.references[ref].pods, state)
+		a.followOne(state, ref)
 	}
+}
+
+func (a *agent) followOne(state *podState, ref reference) {
+	if slices.Contains(state.references, ref) || state.immutables[ref] != nil {
+		return
+	}
+	state.references = append(state.references, ref)
+	if a.references[ref] == nil {
+		a.references[ref] = a.watchReference(ref)
+	}
+	a.references[ref].pods = append(a.references[ref].pods, state)
+}
+
+func referenceTo[T object.Object](key object.Key) reference {
+	return reference{client.ResourceOf[T](), client.Scope{Namespace: key.Namespace, Name: key.Name}}
+}
+
+// errUnsynced says that a Pod will be decided again when a watch has caught up.
+var errUnsynced = errors.New("the node has yet to hear from the API")
+
+// fetch reads, and from now on follows, something that a Pod refers to by way of other objects.
+func fetch[T object.Object](a *agent, state *podState, key object.Key) (obj T, err error) {
+	ref := referenceTo[T](key)
+	if a.followOne(state, ref); state.immutables[ref] == nil && !a.references[ref].Synced() {
+		return obj, errUnsynced
+	}
+	return client.Get[T](a.readerFor(state), key), nil
 }
 
 func (a *agent) watchReference(ref reference) *referenceWatch {
@@ -106,7 +127,7 @@ func (a *agent) watchReference(ref reference) *referenceWatch {
 			return // read only when a container starts
 		}
 		for _, state := range watch.pods {
-			state.volumesCurrent = false
+			state.volumesCurrent, state.devices.retryAt = false, time.Time{}
 			for _, c := range state.containers {
 				if c.image != nil { // so it is the configuration that it waits for
 					c.retryAt = time.Time{}
@@ -165,12 +186,17 @@ func (r podReader) Get(resource object.Resource, key object.Key) object.Object {
 }
 
 func (a *agent) unfollow(state *podState) {
-	for _, ref := range state.references {
-		watch := a.references[ref]
-		if watch.pods = slices.DeleteFunc(watch.pods, func(other *podState) bool { return other == state }); len(watch.pods) == 0 {
-			watch.Cancel()
-			delete(a.references, ref)
-		}
+	for len(state.references) > 0 {
+		a.drop(state, state.references[0])
+	}
+}
+
+func (a *agent) drop(state *podState, ref reference) {
+	state.references = slices.DeleteFunc(state.references, func(other reference) bool { return other == ref })
+	watch := a.references[ref]
+	if watch.pods = slices.DeleteFunc(watch.pods, func(other *podState) bool { return other == state }); len(watch.pods) == 0 {
+		watch.Cancel()
+		delete(a.references, ref)
 	}
 }
 

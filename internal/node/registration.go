@@ -58,6 +58,8 @@ type selfState struct {
 	// registered keeps a Node that someone deleted from coming back before the next start.
 	registered  bool
 	allocatable corev1.ResourceList
+	// inUse counts the Pods of each volume that needs an attachment.
+	inUse map[corev1.UniqueVolumeName]int
 	// unchecked is true until CheckNetwork has answered, and networkFault is its last answer.
 	unchecked    bool
 	networkFault error
@@ -84,7 +86,12 @@ func (a *agent) register() {
 		if a.self.allocatable = a.nodeStatus(node.Status).Allocatable; a.Script != nil {
 			a.powerChanged(a.Script.ShuttingDown(node))
 		}
-		a.wakeWaiting()
+		if a.wakeWaiting(); len(a.self.inUse) > 0 {
+			a.wakeUnattached()
+		}
+		if a.drivers.csiNode != nil {
+			a.chores.Add(announcingDrivers)
+		}
 	})
 	loop.Watch(a.env, client.Scope{Namespace: corev1.NamespaceNodeLease, Name: a.Name}, func(_, _ *coordinationv1.Lease) {
 		a.chores.Add(renewing)
@@ -142,7 +149,13 @@ func (a *agent) decideNode() loop.Plan {
 	reported := a.currentNode()
 	status := &reported.Status
 	if due := conditionOf(status, corev1.NodeReady).LastHeartbeatTime.Add(statusInterval); now.Before(due) && equality.Semantic.DeepEqual(status, &node.Status) {
-		return loop.Plan{WakeAt: due, Routine: true}
+		plan := loop.Plan{WakeAt: due, Routine: true}
+		for _, since := range a.drivers.unplugged {
+			if now.Before(since.Add(capacityGrace)) {
+				plan = plan.WakeBy(since.Add(capacityGrace))
+			}
+		}
+		return plan
 	}
 	var events []loop.Step
 	for _, own := range ownConditions {
@@ -174,6 +187,12 @@ func OwnLabels(name string, info corev1.NodeSystemInfo) map[string]string {
 	}
 }
 
+// OwnAnnotations returns those that a real node registers with. Upstream's controller attaches
+// volumes to no other.
+func OwnAnnotations() map[string]string {
+	return map[string]string{"volumes.kubernetes.io/controller-managed-attach-detach": "true"}
+}
+
 // currentNode returns the Node as it should be, which may not have been written yet.
 func (a *agent) currentNode() *corev1.Node {
 	node := client.Get[*corev1.Node](a.env, object.Key{Name: a.Name})
@@ -181,7 +200,7 @@ func (a *agent) currentNode() *corev1.Node {
 		node = object.Shallow(node)
 	} else {
 		node = &corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: a.Name, Labels: OwnLabels(a.Name, a.Info)},
+			ObjectMeta: metav1.ObjectMeta{Name: a.Name, Labels: OwnLabels(a.Name, a.Info), Annotations: OwnAnnotations()},
 			Spec:       corev1.NodeSpec{PodCIDR: a.PodRanges[0].String(), Taints: a.Settings.Taints},
 		}
 		for _, podRange := range a.PodRanges {
@@ -198,6 +217,9 @@ func (a *agent) nodeStatus(status corev1.NodeStatus) corev1.NodeStatus {
 	maps.Copy(capacity, status.Capacity)
 	maps.Copy(capacity, a.Capacity)
 	status.Capacity, status.Allocatable = capacity, a.Settings.Allocatable(capacity)
+	if a.addResources(&status); a.adopted {
+		status.VolumesInUse = a.volumesInUse()
+	}
 	status.Addresses = nil
 	for _, address := range a.Addresses {
 		status.Addresses = append(status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: address.String()})
@@ -245,7 +267,7 @@ func (a *agent) decideLease() loop.Plan {
 		return loop.Plan{WakeAt: renewed.Add(leaseInterval), Routine: true}
 	}
 	lease = object.Shallow(lease)
-	lease.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}}
+	lease.OwnerReferences = ownedBy(node)
 	lease.Spec = coordinationv1.LeaseSpec{
 		HolderIdentity: &node.Name, LeaseDurationSeconds: new(int32(leaseSeconds)), RenewTime: new(metav1.NewMicroTime(now)),
 	}

@@ -58,11 +58,16 @@ func (a *agent) start(state *podState, m member) loop.Plan {
 	}
 
 	var run runtime.Container
-	reason := "CreateContainerConfigError"
+	reason, equipped := "CreateContainerConfigError", state.devices.held
 	return loop.Do(a.step(state, func(ctx context.Context) (err error) {
 		for _, part := range parts {
 			if spec.Mounts[part.mount].Source, err = a.Volumes.SubPath(ctx, spec.Pod.UID, part.Part); err != nil {
 				return fmt.Errorf("failed to prepare subPath for volumeMount %q of container %q: %w", part.name, part.Container, err)
+			}
+		}
+		if equipped {
+			if err := a.Drivers.Equip(ctx, &spec); err != nil {
+				return err
 			}
 		}
 		reason = "CreateContainerError"
@@ -128,6 +133,9 @@ func (a *agent) containerSpec(state *podState, m member) (spec runtime.Container
 	}
 	spec.Env, spec.Command, spec.Args = env.pairs(), env.expandAll(m.spec.Command), env.expandAll(m.spec.Args)
 	if spec.Mounts, parts, err = a.mountsOf(state, m.spec, env); err != nil {
+		return spec, nil, err
+	}
+	if spec.Devices, err = blockDevicesOf(state, m.spec); err != nil {
 		return spec, nil, err
 	}
 	if spec.Target, err = targetOf(state, m); err != nil {

@@ -46,6 +46,14 @@ type podState struct {
 	tokens       []*token
 	volumeImages map[string]runtime.Image
 
+	// provided is not nil while drivers may have volumes for it, and inUse lists those that are attached.
+	provided map[string]*providedVolume
+	inUse    []corev1.UniqueVolumeName
+	devices  deviceState
+	// releaseAt is when to ask again a driver that has failed to take something back.
+	releaseAt      time.Time
+	driverFailures int
+
 	sandboxUp  bool
 	addresses  []netip.Addr
 	containers []*containerState

@@ -135,7 +135,7 @@ func (a *agent) statusOf(state *podState, now time.Time) corev1.PodStatus {
 func phaseOf(state *podState, members []member) corev1.PodPhase {
 	outcome := state.outcome(members)
 	switch {
-	case finished(state.pod.Status.Phase), outcome != "" && !state.anyRunning() && !state.sandboxUp:
+	case finished(state.pod.Status.Phase), outcome != "" && !state.anyRunning() && !state.sandboxUp && !state.devices.held:
 		return outcome
 	case slices.ContainsFunc(members, func(m member) bool {
 		return m.role == mainRole && (m.current == nil || m.running() && !m.up() && m.current.Attempt == 0)
@@ -149,7 +149,7 @@ func phaseOf(state *podState, members []member) corev1.PodPhase {
 // containerStatus is told whether the Pod is over, in which case nothing waits to run again.
 func (a *agent) containerStatus(m member, over bool) corev1.ContainerStatus {
 	pod := m.of.pod
-	status := corev1.ContainerStatus{Name: m.name, Image: m.spec.Image, Ready: m.ready(), VolumeMounts: a.mountStatuses(m)}
+	status := corev1.ContainerStatus{Name: m.name, Image: m.spec.Image, Ready: m.ready(), VolumeMounts: a.mountStatuses(m), AllocatedResourcesStatus: a.deviceHealth(m)}
 	if m.role != ephemeralRole {
 		status.Started = new(m.started())
 	}

@@ -8,6 +8,7 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/loop"
@@ -27,6 +28,7 @@ type token struct {
 
 	// value stays while a new one cannot be had. Until there is one, err says why.
 	value    string
+	expiry   metav1.Time
 	err      error
 	failures int
 	dueAt    time.Time
@@ -88,6 +90,7 @@ func (a *agent) requestToken(state *podState, t *token) loop.Step {
 			return
 		}
 		issued := result.Object.(*authenticationv1.TokenRequest)
+		t.expiry = issued.Status.ExpirationTimestamp
 		life := time.Duration(*issued.Spec.ExpirationSeconds) * time.Second
 		t.value, t.err, t.failures, t.dueAt = issued.Status.Token, nil, 0, a.env.Now().Add(min(life/5*4, oldestToken))
 	})

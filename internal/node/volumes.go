@@ -2,6 +2,8 @@ package node
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -21,12 +23,16 @@ func mounts(container *corev1.Container, volume string) bool {
 	return slices.ContainsFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == volume })
 }
 
+func attaches(container *corev1.Container, volume string) bool {
+	return slices.ContainsFunc(container.VolumeDevices, func(device corev1.VolumeDevice) bool { return device.Name == volume })
+}
+
 // usedVolumes leaves out images, and those that no container uses, which cannot hold a Pod up.
 func (a *agent) usedVolumes(state *podState) (used []*corev1.Volume) {
 	for i := range state.pod.Spec.Volumes {
 		v := &state.pod.Spec.Volumes[i]
 		uses := func(m member) bool {
-			return mounts(m.spec, v.Name) || slices.ContainsFunc(m.spec.Env, func(variable corev1.EnvVar) bool {
+			return mounts(m.spec, v.Name) || attaches(m.spec, v.Name) || slices.ContainsFunc(m.spec.Env, func(variable corev1.EnvVar) bool {
 				return fileKeyOf(variable) != nil && fileKeyOf(variable).VolumeName == v.Name
 			})
 		}
@@ -53,38 +59,71 @@ func (a *agent) syncVolumes(state *podState) []loop.Step {
 		return requests
 	}
 	state.volumesCurrent, state.volumesDueAt = true, time.Time{}
-	dueBy := func(t time.Time) { state.volumesDueAt = loop.Plan{WakeAt: state.volumesDueAt}.WakeBy(t).WakeAt }
 	for _, t := range state.tokens {
-		dueBy(t.dueAt)
-	}
-	fail := func(name string, err error) {
-		a.env.Record(loop.Warning(pod, "FailedMount", "MountVolume.SetUp failed for volume %q : %v", name, err))
-		dueBy(a.env.Now().Add(retryLimit))
-		a.lifecycles.Add(state.uid)
+		state.volumesDueBy(t.dueAt)
 	}
 	var steps []loop.Step
 	for _, v := range used {
+		if isProvided(v) {
+			switch more, err := a.provide(state, v); {
+			case err == nil:
+				steps = append(steps, more...)
+			case errors.Is(err, errUnsynced):
+				state.volumesCurrent = false
+			case errors.Is(err, errNoTokenYet):
+				state.volumesCurrent = false
+				a.lifecycles.Add(state.uid)
+			default:
+				a.failVolume(state, v.Name, err, retryLimit)
+			}
+			continue
+		}
 		spec, err := volume.Resolve(v, pod, a.readerFor(state), a.self.allocatable, func(source *corev1.ServiceAccountTokenProjection) (string, error) {
 			return a.tokenFor(state, source)
 		})
 		if err != nil {
-			fail(v.Name, err)
-			continue
+			a.failVolume(state, v.Name, err, retryLimit)
+		} else {
+			steps = append(steps, a.syncVolume(state, spec))
 		}
-		var path string
-		steps = append(steps, a.step(state, func(ctx context.Context) (err error) {
-			path, err = a.Volumes.Sync(ctx, pod.UID, spec)
-			return err
-		}, func(err error) {
-			if err != nil {
-				fail(v.Name, err)
-				return
-			}
-			if state.volumePaths == nil {
-				state.volumePaths = map[string]string{}
-			}
-			state.volumePaths[v.Name] = path
-		}).Optional())
 	}
 	return steps
+}
+
+func (a *agent) syncVolume(state *podState, spec volume.Spec) loop.Step {
+	var path string
+	return a.step(state, func(ctx context.Context) (err error) {
+		path, err = a.Volumes.Sync(ctx, state.uid, spec)
+		return err
+	}, func(err error) {
+		if err != nil {
+			a.failVolume(state, spec.Name, err, retryLimit)
+		} else {
+			state.setVolumePath(spec.Name, path)
+		}
+	}).Optional()
+}
+
+func (s *podState) setVolumePath(name, path string) {
+	if s.volumePaths == nil {
+		s.volumePaths = map[string]string{}
+	}
+	s.volumePaths[name] = path
+}
+
+func (s *podState) volumesDueBy(t time.Time) {
+	s.volumesDueAt = loop.Plan{WakeAt: s.volumesDueAt}.WakeBy(t).WakeAt
+}
+
+func (a *agent) failVolume(state *podState, name string, err error, wait time.Duration) {
+	if _, worded := errors.AsType[mountError](err); !worded {
+		err = fmt.Errorf("MountVolume.SetUp failed for volume %q : %w", name, err)
+	}
+	a.env.Record(loop.Warning(state.pod, "FailedMount", "%v", err))
+	a.retryVolumes(state, wait)
+}
+
+func (a *agent) retryVolumes(state *podState, wait time.Duration) {
+	state.volumesDueBy(a.env.Now().Add(wait))
+	a.lifecycles.Add(state.uid)
 }

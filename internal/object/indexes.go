@@ -1,6 +1,11 @@
 package object
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/utils/ptr"
+)
 
 // The indexes that more than one package reads.
 var (
@@ -24,14 +29,27 @@ var (
 		return values
 	}}
 
-	// ByNode gives the node that a Pod is bound to.
-	ByNode = &Index{Values: func(obj Object) []string {
-		if node := obj.(*corev1.Pod).Spec.NodeName; node != "" {
-			return []string{node}
+	// ByNode gives the node that a Pod is bound to, or that a ResourceSlice or a VolumeAttachment is for.
+	ByNode = IndexBy(func(obj Object) string {
+		switch typed := obj.(type) {
+		case *resourcev1.ResourceSlice:
+			return ptr.Deref(typed.Spec.NodeName, "")
+		case *storagev1.VolumeAttachment:
+			return typed.Spec.NodeName
+		}
+		return obj.(*corev1.Pod).Spec.NodeName
+	})
+)
+
+// IndexBy returns an index of one value for each object. It leaves out those for which that is empty.
+func IndexBy[T Object](value func(T) string) *Index {
+	return &Index{Values: func(obj Object) []string {
+		if found := value(obj.(T)); found != "" {
+			return []string{found}
 		}
 		return nil
 	}}
-)
+}
 
 // LabelValue is how ByLabel spells one label.
 func LabelValue(key, value string) string { return key + "=" + value }

@@ -3,7 +3,9 @@
 package object
 
 import (
+	"maps"
 	"reflect"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -50,4 +52,31 @@ func Shallow[T Object](obj T) T {
 	copied := reflect.New(original.Type())
 	copied.Elem().Set(original)
 	return copied.Interface().(T)
+}
+
+// Annotated returns a shallow copy of obj with some annotations set, given as keys and values
+// in turn. An empty value removes one.
+func Annotated[T Object](obj T, pairs ...string) T {
+	annotations := map[string]string{}
+	maps.Copy(annotations, obj.GetAnnotations())
+	for pair := range slices.Chunk(pairs, 2) {
+		if annotations[pair[0]] = pair[1]; pair[1] == "" {
+			delete(annotations, pair[0])
+		}
+	}
+	obj = Shallow(obj)
+	obj.SetAnnotations(annotations)
+	return obj
+}
+
+// Finalizers returns obj's with or without one, and whether that is a change.
+func Finalizers(obj Object, finalizer string, wanted bool) (all []string, changed bool) {
+	all = obj.GetFinalizers()
+	switch has := slices.Contains(all, finalizer); {
+	case has == wanted:
+		return all, false
+	case wanted:
+		return append(slices.Clip(all), finalizer), true
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(other string) bool { return other == finalizer }), true
 }

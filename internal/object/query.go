@@ -38,3 +38,6 @@ func (q Query) Widenings() [6]Query {
 		{Namespace: q.Namespace, Index: q.Index, Value: q.Value},
 	}
 }
+
+// Where selects the objects of all namespaces for which an index gives a value.
+func Where(index *Index, value string) Query { return Query{Index: index, Value: value} }

@@ -121,8 +121,21 @@ type ContainerSpec struct {
 	// Command and Args replace the image's entrypoint and arguments, as in a Pod.
 	Command, Args []string
 	// Env holds NAME=value pairs, which override the image's.
-	Env    []string
-	Mounts []Mount
+	Env     []string
+	Mounts  []Mount
+	Devices []Device
+	// CDIDevices are names such as "example.com/gpu=0", which the host's CDI files explain.
+	CDIDevices []string
+	// Annotations are a device plugin's words to the runtime.
+	Annotations map[string]string
+}
+
+// Device shows a device of the host in a container.
+type Device struct {
+	Source string `json:"source"`
+	Target string `json:"target"`
+	// Permissions has some of the letters r, w and m.
+	Permissions string `json:"permissions"`
 }
 
 // Mount binds a path of the host, or of an image, into a container.

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	helpers "k8s.io/component-helpers/scheduling/corev1"
 
+	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/scheduler/placement"
 )
 
@@ -22,12 +23,14 @@ type pending struct {
 	// nominated is the node on which room is kept for it.
 	nominated string
 
-	// binding says that it is counted on a node, and its binding is in flight.
+	// binding says that it is counted on a node, and is being prepared for or bound.
 	binding bool
 	// eviction is set from a decision to preempt until the victims have been told to go.
 	eviction *placement.Decision
 	// told is the diagnosis of that decision, until the try that follows it.
 	told string
+	// retreat gives up devices that are in its way.
+	retreat []client.Write
 
 	// failures counts failed bindings and evictions. After one, the Pod rests until retryAt.
 	failures int

@@ -12,6 +12,7 @@ import (
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/scheduler/claims"
 	"github.com/proa-project/proa/internal/scheduler/placement"
 )
 
@@ -36,13 +37,22 @@ type scheduler struct {
 	sentAt time.Time
 	// setbacks looks after each Pod that found no node, or whose binding failed.
 	setbacks *loop.Queue[types.UID]
+
+	ledger       *claims.Ledger
+	reservations map[types.UID]*claims.Reservation
+	// preparations looks after each Pod that has one.
+	preparations *loop.Queue[types.UID]
+	shortages    loop.News[object.Key]
 }
 
 // Run is the scheduler as a component.
 func Run(env *loop.Env) {
 	s := &scheduler{env: env, cluster: placement.NewCluster(env.Rand), backlog: newBacklog(), pending: map[types.UID]*pending{}}
 	s.batches, s.setbacks = loop.NewQueue(env, s.decideBatch), loop.NewQueue(env, s.decideSetback)
-	s.patience = loop.NewQueue(env, s.decidePatience)
+	s.patience, s.preparations = loop.NewQueue(env, s.decidePatience), loop.NewQueue(env, s.decidePreparation)
+	s.ledger, s.reservations, s.shortages = claims.NewLedger(env, env.Rand), map[types.UID]*claims.Reservation{}, loop.News[object.Key]{}
+	s.preparations.MaxBackOff = longestRest
+	s.watchClaims()
 
 	everywhere := client.Scope{}
 	loop.Watch(env, everywhere, func(old, n *corev1.Node) {
@@ -50,6 +60,9 @@ func Run(env *loop.Env) {
 			// Any such change moves the domains that Pods are counted in, or what a Pod is told.
 			s.backlog.wake(name, func(*class) bool { return true })
 			s.stir()
+		}
+		if n == nil {
+			s.recheckReservations()
 		}
 	})
 	loop.Watch(env, everywhere, func(old, namespace *corev1.Namespace) {
@@ -127,7 +140,7 @@ func (s *scheduler) podChanged(old, pod *corev1.Pod) {
 		s.backlog.activate(p)
 	default:
 		// What is in flight stands, even if the Pod has changed since.
-		changed := !placement.SameNeeds(p.pod, pod)
+		changed := !placement.SameNeeds(p.pod, pod) || len(p.pod.Status.ResourceClaimStatuses) != len(pod.Status.ResourceClaimStatuses)
 		if p.pod = pod; changed && !p.binding && p.eviction == nil && p.retryAt.IsZero() {
 			s.nominate(p, p.nominated)
 			s.backlog.activate(p)
@@ -139,6 +152,9 @@ func (s *scheduler) forget(uid types.UID) {
 	if p := s.pending[uid]; p != nil {
 		delete(s.pending, uid)
 		s.backlog.remove(p)
+	}
+	if s.reservations[uid] != nil {
+		s.preparations.Add(uid)
 	}
 }
 
@@ -177,11 +193,12 @@ func (s *scheduler) decideBatch(batch int) loop.Plan {
 		if !found {
 			break
 		}
-		if d := s.cluster.Decide(p.pod); d.Node != "" {
+		if d := s.decide(p); d.Node != "" {
 			s.backlog.remove(p)
 			p.binding = true
-			s.follow(s.cluster.Place(p.pod, d.Node))
-			bindings = append(bindings, s.bind(p, d.Node))
+			if s.follow(s.cluster.Place(p.pod, d.Node)); s.reservations[p.pod.UID] == nil {
+				bindings = append(bindings, s.bind(p, d.Node))
+			}
 		} else {
 			s.setBack(p, d)
 		}

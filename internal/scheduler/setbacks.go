@@ -62,7 +62,11 @@ func (s *scheduler) decideSetback(uid types.UID) loop.Plan {
 	case p.eviction != nil:
 		return s.evict(p)
 	case p.class != nil && p.class.waiting.Has(p):
-		return loop.Do(tellUnschedulable(p, p.class.diagnosis, s.env.Now())...)
+		plan := loop.Do(tellUnschedulable(p, p.class.diagnosis, s.env.Now())...)
+		for _, write := range p.retreat {
+			plan = plan.Then(loop.Write(write))
+		}
+		return plan
 	case s.env.Now().Before(p.retryAt):
 		return loop.Plan{WakeAt: p.retryAt}
 	case !p.retryAt.IsZero():
@@ -123,6 +127,9 @@ func (s *scheduler) evicted(p *pending, failed bool) {
 // tellUnschedulable returns the status and the event that say why a Pod waits, if that is news.
 func tellUnschedulable(p *pending, diagnosis string, now time.Time) []loop.Step {
 	pod := p.pod
+	if diagnosis == "" {
+		return nil
+	}
 	condition := corev1.PodCondition{
 		Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: diagnosis,
 		ObservedGeneration: pod.Generation, LastTransitionTime: metav1.NewTime(now),

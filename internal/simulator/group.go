@@ -27,6 +27,7 @@ type Group struct {
 	Zones    []string
 	Labels   map[string]string
 	Taints   []corev1.Taint
+	Devices  []string
 }
 
 // ParseGroup reads a group such as "3,name=gpu,cpu=16,zone=a,zone=b,label=k=v,taint=k=v:NoSchedule".
@@ -56,6 +57,8 @@ func (g *Group) set(setting, value string) (err error) {
 		g.Name = value
 	case setting == "zone":
 		g.Zones = append(g.Zones, value)
+	case setting == "device":
+		g.Devices = append(g.Devices, value)
 	case setting == "label":
 		key, value, _ := strings.Cut(value, "=")
 		if _, twice := g.Labels[key]; twice {
@@ -72,7 +75,7 @@ func (g *Group) set(setting, value string) (err error) {
 	case isResource(corev1.ResourceName(setting)):
 		g.Capacity[corev1.ResourceName(setting)], err = resource.ParseQuantity(value)
 	default:
-		return errors.New("choose from name, zone, label, taint, cpu, memory, pods, ephemeral-storage, or a resource such as example.com/gpu")
+		return errors.New("choose from name, zone, label, taint, device, cpu, memory, pods, ephemeral-storage, or a resource such as example.com/gpu")
 	}
 	return err
 }
@@ -123,7 +126,8 @@ func (g Group) check(room int) error {
 	if pods := g.Capacity[corev1.ResourcePods]; pods.Value() > maxPods {
 		return fmt.Errorf("pods=%d: a node has addresses for at most %d", pods.Value(), maxPods)
 	}
-	return nil
+	_, err := parseDevices(strings.Join(g.Devices, ","))
+	return err
 }
 
 // digest leaves out the count, so that a group can grow and shrink around the nodes that stay.
@@ -132,7 +136,7 @@ func (g Group) digest() string {
 	for name, amount := range g.Capacity {
 		capacity[name] = amount.MilliValue()
 	}
-	return fmt.Sprintf("%.4x", sha256.Sum256(fmt.Append(nil, capacity, g.Zones, g.Labels, g.Taints)))
+	return fmt.Sprintf("%.4x", sha256.Sum256(fmt.Append(nil, capacity, g.Zones, g.Labels, g.Taints, g.Devices)))
 }
 
 func (g Group) node(name, digest string, i int) *corev1.Node {
@@ -141,7 +145,9 @@ func (g Group) node(name, digest string, i int) *corev1.Node {
 		Spec:       corev1.NodeSpec{Taints: g.Taints},
 		Status:     corev1.NodeStatus{Capacity: withDefaults(g.Capacity, defaultCapacity)},
 	}
-	maps.Copy(node.Labels, g.Labels)
+	if maps.Copy(node.Labels, g.Labels); len(g.Devices) > 0 {
+		node.Annotations[DevicesAnnotation] = strings.Join(g.Devices, ",")
+	}
 	if node.Labels[Label] = "true"; len(g.Zones) > 0 {
 		node.Labels[corev1.LabelTopologyZone] = g.Zones[i%len(g.Zones)]
 	}

@@ -93,6 +93,7 @@ func (s *Simulator) Run(env *loop.Env) {
 	for _, name := range slices.Sorted(maps.Keys(s.machines)) {
 		queue.Add(name)
 	}
+	publishDevices(env)
 	loop.Watch(env, client.Scope{}, func(old, node *corev1.Node) {
 		if Simulated(node) {
 			s.mu.Lock()
@@ -123,10 +124,14 @@ func mistakeIn(node *corev1.Node) string {
 	for key, value := range node.Annotations {
 		switch {
 		case !strings.HasPrefix(key, "sim.proa/"), key == GroupAnnotation:
-		case key != FailedAnnotation && key != sim.ShuttingDownAnnotation:
+		case key != FailedAnnotation && key != sim.ShuttingDownAnnotation && key != DevicesAnnotation:
 			mistakes = append(mistakes, "The annotation "+key+" means nothing on a Node: did you mean "+FailedAnnotation+"?")
 		case !Simulated(node):
 			mistakes = append(mistakes, "The annotation "+key+" acts only on a simulated node")
+		case key == DevicesAnnotation:
+			if _, err := parseDevices(value); err != nil {
+				mistakes = append(mistakes, "The annotation "+key+" has "+err.Error())
+			}
 		case value != "true" && value != "false":
 			mistakes = append(mistakes, "The annotation "+key+` must be "true" or "false"`)
 		}

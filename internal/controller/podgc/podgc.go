@@ -92,9 +92,7 @@ func isFinished(pod *corev1.Pod) bool {
 func outOfService(node *corev1.Node) bool {
 	return node != nil &&
 		slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }) &&
-		!slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-		})
+		!podstate.NodeReady(node)
 }
 
 func (c *collector) decideAbsent(node string) loop.Plan {

@@ -2,6 +2,7 @@
 package podstate
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -44,3 +45,10 @@ func Rejected(pod *corev1.Pod) bool {
 // likely to fare no better. Without this pause they would follow each other as fast as the API
 // can write, and a cluster on the virtual clock would never settle.
 func Turnover(pod *corev1.Pod) time.Time { return pod.CreationTimestamp.Add(time.Second) }
+
+// NodeReady reports whether a Node says that it can run Pods.
+func NodeReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/quota"
+	"github.com/proa-project/proa/internal/storage"
 )
 
 // Volumes keeps a PersistentVolume while it is bound.
@@ -24,10 +25,10 @@ func Volumes(env *loop.Env) {
 // Claims keeps a PersistentVolumeClaim while a Pod on a node names it.
 func Claims(env *loop.Env) {
 	inUse := func(claim *corev1.PersistentVolumeClaim) bool {
-		users := client.List[*corev1.Pod](env, object.Query{Namespace: claim.Namespace, Index: podsByClaim, Value: claim.Name})
+		users := client.List[*corev1.Pod](env, storage.Users(object.KeyOf(claim)))
 		return slices.ContainsFunc(users, func(pod *corev1.Pod) bool { return holds(pod, claim) })
 	}
-	follow[*corev1.Pod](env, protect(env, inUse), podsByClaim, true)
+	follow[*corev1.Pod](env, protect(env, inUse), storage.PodsByClaim, true)
 }
 
 // AttributesClasses keeps a VolumeAttributesClass while a volume or a claim names it.
@@ -85,18 +86,6 @@ func follow[T object.Object](env *loop.Env, queue *loop.Queue[object.Key], names
 		}
 	})
 }
-
-var podsByClaim = &object.Index{Values: func(obj object.Object) (claims []string) {
-	pod := obj.(*corev1.Pod)
-	for i := range pod.Spec.Volumes {
-		if v := &pod.Spec.Volumes[i]; v.PersistentVolumeClaim != nil {
-			claims = append(claims, v.PersistentVolumeClaim.ClaimName)
-		} else if v.Ephemeral != nil {
-			claims = append(claims, ephemeral.VolumeClaimName(pod, v))
-		}
-	}
-	return claims
-}}
 
 // holds takes a Pod that names the claim. One that has stopped for good lets its ephemeral
 // claims go, since it may be waiting for them.

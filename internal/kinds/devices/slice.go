@@ -1,6 +1,7 @@
 package devices
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,7 +18,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/proa-project/proa/internal/kinds/check"
-	"github.com/proa-project/proa/internal/kinds/fill"
 	"github.com/proa-project/proa/internal/kinds/podspec"
 )
 
@@ -32,11 +32,21 @@ func DropDisabled(spec *resourcev1.ResourceSliceSpec) {
 	}
 }
 
-// StampTaints notes when the taints that do not say so were added.
-func StampTaints(spec *resourcev1.ResourceSliceSpec, now time.Time) {
+// StampTaints notes when the taints that do not say so were added. One that was there keeps its time.
+func StampTaints(spec, old *resourcev1.ResourceSliceSpec, now time.Time) {
+	added := map[[4]string]*metav1.Time{}
+	key := func(device string, t *resourcev1.DeviceTaint) [4]string {
+		return [4]string{device, t.Key, t.Value, string(t.Effect)}
+	}
+	for _, device := range old.Devices {
+		for _, taint := range device.Taints {
+			added[key(device.Name, &taint)] = taint.TimeAdded
+		}
+	}
 	for _, device := range spec.Devices {
 		for i := range device.Taints {
-			fill.Nil(&device.Taints[i].TimeAdded, metav1.NewTime(now).Rfc3339Copy())
+			taint := &device.Taints[i]
+			taint.TimeAdded = cmp.Or(taint.TimeAdded, added[key(device.Name, taint)], new(metav1.NewTime(now).Rfc3339Copy()))
 		}
 	}
 }

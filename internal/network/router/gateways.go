@@ -26,7 +26,7 @@ var ownClass = task{Resource: gateway.Classes, Key: object.Key{Name: refs.Class}
 func (r *router) watchDefinitions() {
 	for _, resource := range []object.Resource{gateway.Classes, gateway.Gateways, gateway.HTTPRoutes, gateway.GRPCRoutes, gateway.Grants} {
 		r.env.Watch(kinds.CustomResourceDefinition.Resource(), client.Scope{Name: resource.String()}, func(_, _ object.Object) {
-			if r.kindOf(resource) == nil {
+			if client.KindOf(r.env, resource) == nil {
 				r.reads.unwatch(resource)
 				clear(r.decoded)
 				return
@@ -38,21 +38,13 @@ func (r *router) watchDefinitions() {
 	}
 }
 
-func (r *router) kindOf(resource object.Resource) *kinds.Kind {
-	all := r.env.Kinds()
-	if i := slices.IndexFunc(all, func(kind *kinds.Kind) bool { return kind.Resource() == resource }); i >= 0 {
-		return all[i]
-	}
-	return nil
-}
-
 // judgeClass also makes the router's own class, unless its definition is on its way out.
 func (r *router) judgeClass(view *view, world gateway.World) loop.Plan {
 	if class := view.subject(); class != nil {
 		return loop.Do(r.report(view, class, world.Class(class))...)
 	}
 	r.warn(view, nil)
-	kind, definition := r.kindOf(gateway.Classes), r.env.Get(kinds.CustomResourceDefinition.Resource(), object.Key{Name: gateway.Classes.String()})
+	kind, definition := client.KindOf(r.env, gateway.Classes), r.env.Get(kinds.CustomResourceDefinition.Resource(), object.Key{Name: gateway.Classes.String()})
 	if view.task != ownClass || kind == nil || definition == nil || definition.GetDeletionTimestamp() != nil {
 		return loop.Plan{}
 	}

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/node/disks"
 	"github.com/proa-project/proa/internal/runtime"
 	"github.com/proa-project/proa/internal/wire"
 )
@@ -37,11 +38,17 @@ type Handler struct {
 	Runtime runtime.Runtime
 	// Volumes measures a Pod's volumes, by name.
 	Volumes func(ctx context.Context, pod types.UID) (map[string]runtime.DiskUsage, error)
-	Now     func() time.Time
+	// Disks may be nil.
+	Disks http.Handler
+	Now   func() time.Time
 }
 
-// ServeHTTP answers /healthz, /pods and /ACTION/NAMESPACE/POD[/CONTAINER].
+// ServeHTTP answers /healthz, /pods, /disks and /ACTION/NAMESPACE/POD[/CONTAINER].
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == disks.Path && h.Disks != nil {
+		h.Disks.ServeHTTP(w, r)
+		return
+	}
 	parts := append(strings.Split(strings.TrimPrefix(r.URL.Path, "/"), "/"), "", "", "")
 	if serve := nodeActions[parts[0]]; serve != nil {
 		serve(h, w, r, client.List[*corev1.Pod](h.Cluster, client.Scope{Node: h.Node}.Query()))

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/proa-project/proa/internal/mounts"
 )
 
 // A volume's name has no dot, so these cannot clash with one.
@@ -26,12 +28,14 @@ const (
 //	Dir/POD/.copies/CONTAINER.INDEX  in memory, a subPath of a managed volume
 type Host struct {
 	Dir string
+	// Locate, if set, says where a path that a Pod names is on this node.
+	Locate func(path string) (string, error)
 }
 
 // Sync brings one volume of a Pod up to date, and returns its path.
 func (h Host) Sync(_ context.Context, pod types.UID, spec Spec) (string, error) {
 	if spec.HostPath != nil {
-		return spec.HostPath.Path, prepareHostPath(spec.HostPath)
+		return h.hostPath(*spec.HostPath)
 	}
 	dir := filepath.Join(h.podDir(pod), spec.Name)
 	if spec.Files != nil {
@@ -77,14 +81,14 @@ func makeShared(dir string, group *int64) error {
 
 // Remove deletes all the volumes of a Pod, and nothing that was mounted in them.
 func (h Host) Remove(_ context.Context, pod types.UID) error {
-	if err := unmountBeneath(h.podDir(pod)); err != nil {
+	if err := mounts.UnmountBeneath(h.podDir(pod)); err != nil {
 		return err
 	}
 	return os.RemoveAll(h.podDir(pod))
 }
 
 // Unmount ends every mount, which empties the volumes in memory. The others keep their files.
-func (h Host) Unmount() error { return unmountBeneath(h.Dir) }
+func (h Host) Unmount() error { return mounts.UnmountBeneath(h.Dir) }
 
 // Pods lists, in order, the Pods that have volumes.
 func (h Host) Pods(context.Context) ([]types.UID, error) {

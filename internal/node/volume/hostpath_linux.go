@@ -22,6 +22,15 @@ var hostPathTypes = map[corev1.HostPathType]struct {
 	corev1.HostPathBlockDev:          {fs.ModeDevice, "block device"},
 }
 
+func (h Host) hostPath(source corev1.HostPathVolumeSource) (path string, err error) {
+	if h.Locate != nil {
+		if source.Path, err = h.Locate(source.Path); err != nil {
+			return "", err
+		}
+	}
+	return source.Path, prepareHostPath(&source)
+}
+
 func prepareHostPath(source *corev1.HostPathVolumeSource) error {
 	info, err := os.Stat(source.Path)
 	if errors.Is(err, fs.ErrNotExist) {

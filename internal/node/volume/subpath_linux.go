@@ -13,6 +13,8 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/proa-project/proa/internal/mounts"
 )
 
 // SubPath returns a path that is a part of a volume, and that nothing done in the volume can
@@ -43,7 +45,7 @@ func (h Host) SubPath(_ context.Context, pod types.UID, part Part) (string, erro
 // openBeneath returns a handle on a file of a volume. Links that stay inside are followed first,
 // and the kernel then follows none, so that one swapped in meanwhile is an error.
 func openBeneath(volume, path string) (*os.File, error) {
-	volume, err := canonical(volume)
+	volume, err := mounts.Canonical(volume)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +114,7 @@ func bind(source *os.File, target string) error {
 		return err
 	}
 	if mounted, _ := mountinfo.Mounted(target); mounted {
-		if err := detach(target); err != nil {
+		if err := mounts.Detach(target); err != nil {
 			return err
 		}
 	}
@@ -127,7 +129,7 @@ func bind(source *os.File, target string) error {
 	if err != nil {
 		return err
 	}
-	return mount(descriptorPath(source), target, "", unix.MS_BIND, "")
+	return mounts.Mount(descriptorPath(source), target, "", unix.MS_BIND, "")
 }
 
 // copyOnce keeps a part of a managed volume as it is now, for the life of the Pod. A bind

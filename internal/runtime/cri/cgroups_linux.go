@@ -161,3 +161,11 @@ func (c *cgroups) resources(l cgroup.Limits) *api.LinuxContainerResources {
 	}
 	return resources
 }
+
+// Cgroup returns the group of a Pod's processes, or nil if it has none.
+func (r *Runtime) Cgroup(pod types.UID) cgroup.Group {
+	if s, _ := r.sandbox(pod); s != nil {
+		return r.cgroups.pod(s)
+	}
+	return nil
+}

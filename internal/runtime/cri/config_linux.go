@@ -3,6 +3,7 @@ package cri
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -123,6 +124,13 @@ func (r *Runtime) containerConfig(c *container, spec runtime.ContainerSpec) (*ap
 		name, value, _ := strings.Cut(pair, "=")
 		config.Envs = append(config.Envs, &api.KeyValue{Key: name, Value: []byte(value)})
 	}
+	for _, device := range spec.Devices {
+		config.Devices = append(config.Devices, &api.Device{HostPath: device.Source, ContainerPath: device.Target, Permissions: device.Permissions})
+	}
+	for _, name := range spec.CDIDevices {
+		config.CDIDevices = append(config.CDIDevices, &api.CDIDevice{Name: name})
+	}
+	maps.Copy(config.Annotations, spec.Annotations)
 	if config.Linux.SecurityContext, err = r.security(c.sandbox, spec); err != nil {
 		return nil, err
 	}

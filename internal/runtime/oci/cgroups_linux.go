@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"reflect"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/proa-project/proa/internal/runtime"
 	"github.com/proa-project/proa/internal/runtime/cgroup"
 	"github.com/proa-project/proa/internal/runtime/meter"
@@ -80,4 +82,12 @@ func (c *cgroups) remove() error {
 		return err
 	}
 	return os.RemoveAll(c.file)
+}
+
+// Cgroup returns the group of a Pod's processes, or nil if it has none.
+func (r *Runtime) Cgroup(pod types.UID) cgroup.Group {
+	if s, running := r.sandbox(pod); running != nil {
+		return r.cgroups.pod(s)
+	}
+	return nil
 }

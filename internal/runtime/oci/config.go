@@ -35,6 +35,8 @@ type Config struct {
 	// Images may be nil for Shutdown.
 	Images  *image.Store
 	Network runtime.Network
+	// Locate, if set, says where a path that a CDI file names is on this node.
+	Locate func(path string) (string, error)
 	// Settings may be zero for Shutdown. Without a LogDir, logs are kept in Dir.
 	runtime.Settings
 	// Log may be nil.

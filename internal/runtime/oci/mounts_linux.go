@@ -7,16 +7,15 @@ import (
 	"maps"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
-	"github.com/moby/sys/mountinfo"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/proa-project/proa/internal/mounts"
 	"github.com/proa-project/proa/internal/runtime"
 	"github.com/proa-project/proa/internal/runtime/logs"
 )
@@ -193,21 +192,11 @@ func propagation(m runtime.Mount) (string, error) {
 	if m.Image != nil || m.Propagation == "" || m.Propagation == corev1.MountPropagationNone {
 		return isolated, nil
 	}
-	source, err := filepath.EvalSymlinks(m.Source)
+	holder, err := mounts.Holder(m.Source)
 	if err != nil {
 		return "", err
 	}
-	all, err := mountinfo.GetMounts(nil)
-	if err != nil {
-		return "", err
-	}
-	holder := &mountinfo.Info{}
-	for _, info := range all {
-		if strings.HasPrefix(source+"/", strings.TrimSuffix(info.Mountpoint, "/")+"/") && len(info.Mountpoint) >= len(holder.Mountpoint) {
-			holder = info
-		}
-	}
-	shared, slave := strings.Contains(holder.Optional, "shared:"), strings.Contains(holder.Optional, "master:")
+	shared, slave := mounts.Shared(holder), strings.Contains(holder.Optional, "master:")
 	switch both := m.Propagation == corev1.MountPropagationBidirectional; {
 	case both && shared:
 		return bidirectional, nil

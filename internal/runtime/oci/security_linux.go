@@ -6,12 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/moby/profiles/seccomp"
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -115,28 +113,4 @@ func deviceRules() []specs.LinuxDeviceCgroup {
 		rules = append(rules, specs.LinuxDeviceCgroup{Allow: true, Type: "c", Major: &device[0], Minor: &device[1], Access: "rwm"})
 	}
 	return rules
-}
-
-// hostDevices lists the devices that a privileged container gets.
-func hostDevices() []specs.LinuxDevice {
-	var devices []specs.LinuxDevice
-	// Devices come and go, so one that cannot be read is left out.
-	_ = filepath.WalkDir("/dev", func(path string, entry fs.DirEntry, err error) error {
-		if path == "/dev/pts" || path == "/dev/shm" || path == "/dev/mqueue" {
-			return fs.SkipDir
-		}
-		var stat syscall.Stat_t
-		if err == nil && entry.Type()&fs.ModeDevice != 0 && path != "/dev/console" && path != "/dev/ptmx" && syscall.Stat(path, &stat) == nil {
-			kind := "b"
-			if entry.Type()&fs.ModeCharDevice != 0 {
-				kind = "c"
-			}
-			devices = append(devices, specs.LinuxDevice{
-				Path: path, Type: kind, Major: int64(unix.Major(stat.Rdev)), Minor: int64(unix.Minor(stat.Rdev)),
-				FileMode: new(fs.FileMode(stat.Mode).Perm()), UID: &stat.Uid, GID: &stat.Gid,
-			})
-		}
-		return nil
-	})
-	return devices
 }

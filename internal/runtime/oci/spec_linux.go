@@ -74,7 +74,10 @@ func (r *Runtime) specification(at *stage, spec runtime.ContainerSpec, image v1.
 	if err := addImageVolumes(config, at, image.Volumes); err != nil {
 		return nil, err
 	}
-	return config, r.confine(config, security)
+	if err := r.confine(config, security); err != nil {
+		return nil, err
+	}
+	return config, r.addDevices(config, spec)
 }
 
 func commandLine(spec runtime.ContainerSpec, image v1.Config) []string {

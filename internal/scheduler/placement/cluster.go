@@ -171,8 +171,7 @@ func (c *Cluster) SetBudget(old, obj *policyv1.PodDisruptionBudget) {
 }
 
 // Place counts a Pod as being on a node, in place of whatever was known of it. It is the step
-// that reserves what a Decision chose, before the binding is written: whatever else a Pod takes
-// with its node, such as volumes and devices, is taken here and given back in Remove.
+// that reserves what a Decision chose, before the binding is written.
 func (c *Cluster) Place(pod *corev1.Pod, node string) []Change { return c.settle(pod, node, false) }
 
 // Nominate keeps room for a Pod on a node, against all but Pods of higher priority.

@@ -38,7 +38,7 @@ func (v *view) cohortKey(e *entry, rejections []Rejection) key {
 	if len(v.layout) > 0 && v.contested(n) {
 		return append(k, '#').text(n.name) // its nominees would change the sums
 	}
-	k = k.number(e.affinity).number(e.taints)
+	k = k.number(e.affinity).number(e.taints).number(e.devices)
 	for _, t := range v.layout {
 		if domain := t.domainOf(n); t.fine {
 			k = k.number(one(domain == nowhere))

@@ -23,20 +23,26 @@ type Decision struct {
 	Wait *Wait
 }
 
-// Decide chooses a node for a Pod that is not placed, or says why there is none.
-func (c *Cluster) Decide(pod *corev1.Pod) Decision {
+// Decide chooses a node for a Pod that is not placed, or says why there is none. The demand is
+// nil for a Pod without claims.
+func (c *Cluster) Decide(pod *corev1.Pod, demand Demand) Decision {
 	nomination := c.setAside(pod)
 	defer c.putBack(nomination)
-	q := c.questionOf(pod, c.needsOf(pod))
+	q := c.questionFor(pod, demand)
 	wait := &Wait{cluster: c, question: q, preempts: pod.Spec.PreemptionPolicy == nil || *pod.Spec.PreemptionPolicy != corev1.PreemptNever}
 	switch {
 	case len(c.nodes) == 0:
 		return Decision{Diagnosis: "no nodes available to schedule pods", Wait: wait}
 	case q.pinned && len(q.names) == 0:
 		return Decision{Diagnosis: tally{}.sentence(len(c.nodes), "pod affinity terms conflict"), Wait: wait}
+	case q.obstacle() != "":
+		return c.obstructed(wait)
 	}
 
 	v := c.viewFor(q)
+	if q.obstacle() != "" {
+		return c.obstructed(wait)
+	}
 	// The room that was made for a Pod is taken without a look at the rest.
 	promising := false
 	if nomination != nil && nomination.node.object != nil {
@@ -123,9 +129,9 @@ type Assessment struct {
 
 // Explain assesses every node for a Pod, in the order of their names. A Pod that is placed is
 // assessed as if it were not.
-func (c *Cluster) Explain(pod *corev1.Pod) []Assessment {
+func (c *Cluster) Explain(pod *corev1.Pod, demand Demand) []Assessment {
 	defer c.putBack(c.setAside(pod))
-	q := c.questionOf(pod, c.needsOf(pod))
+	q := c.questionFor(pod, demand)
 	t := &trial{question: q, survey: c.survey(q), thorough: true}
 	all := make([]Assessment, len(c.nodes))
 	var candidates []candidate

@@ -87,7 +87,7 @@ func TestFiltersSayWhatIsShort(t *testing.T) {
 		cluster := clusterOf(t, 1, c.node)
 		cluster.Place(podOf(t, "resident", c.resident, c.status), "a")
 		var said []string
-		for _, r := range cluster.Explain(podOf(t, "new", c.pod))[0].Rejections {
+		for _, r := range cluster.Explain(podOf(t, "new", c.pod), nil)[0].Rejections {
 			text := cmp.Or(r.Subject, string(r.Filter))
 			if r.Wanted > 0 {
 				text += fmt.Sprintf(" %d+%d>%d", r.Wanted, r.Used, r.Limit)
@@ -121,7 +121,7 @@ func TestChoices(t *testing.T) {
 		cluster.SetController(from[appsv1.ReplicaSet](t, "{metadata: {namespace: default, name: web}, spec: {selector: {matchLabels: {app: web}}}}"), true)
 		for i := range c.want {
 			pod := podOf(t, fmt.Sprint(i), c.pod, c.metadata)
-			node := cluster.Decide(pod).Node
+			node := cluster.Decide(pod, nil).Node
 			cluster.Place(pod, node)
 			got += node
 		}
@@ -136,7 +136,7 @@ func TestTiesAreBrokenEvenly(t *testing.T) {
 	cluster, chosen := clusterOf(t, 1, inOne, inOne, inOne, inOther), map[string]int{}
 	pod := podOf(t, "new", "topologySpreadConstraints: [{topologyKey: zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule}]")
 	for range 1000 {
-		chosen[cluster.Decide(pod).Node]++
+		chosen[cluster.Decide(pod, nil).Node]++
 	}
 	for _, name := range []string{"a", "b", "c", "d"} {
 		if chosen[name] < 200 || chosen[name] > 300 {
@@ -152,7 +152,7 @@ func TestDiagnosesOfNamedNodes(t *testing.T) {
 		pinnedTo("absent"):                      "3 node(s) didn't satisfy plugin(s) [NodeAffinity]." + unhelpful,
 		pinnedTo("a", "b"):                      "pod affinity terms conflict.",
 	} {
-		if got := clusterOf(t, 1, "", "", "").Decide(podOf(t, "new", spec)).Diagnosis; got != "0/3 nodes are available: "+want {
+		if got := clusterOf(t, 1, "", "", "").Decide(podOf(t, "new", spec), nil).Diagnosis; got != "0/3 nodes are available: "+want {
 			t.Errorf("%s: got %s", spec, got)
 		}
 	}
@@ -188,7 +188,7 @@ func TestVictims(t *testing.T) {
 				"metadata: {labels: {app: '"+f[1][:1]+"'}}", "status: {startTime: '"+f[4]+"-01-01T00:00:00Z'}"), f[0])
 		}
 		var got []string
-		for _, victim := range cluster.Decide(podOf(t, "new", "priority: 5, "+asking(fmt.Sprint("cpu: ", c.cpu)))).Victims {
+		for _, victim := range cluster.Decide(podOf(t, "new", "priority: 5, "+asking(fmt.Sprint("cpu: ", c.cpu))), nil).Victims {
 			got = append(got, victim.Name)
 		}
 		if strings.Join(got, " ") != c.want {
@@ -201,7 +201,7 @@ func TestOnlyWhatCanHelpWakes(t *testing.T) {
 	cluster := clusterOf(t, 1, "", "spec: {unschedulable: true}")
 	cluster.Place(podOf(t, "large", asking("cpu: 3")), "a")
 	cluster.Place(podOf(t, "small", asking("cpu: 1")), "a")
-	wait := cluster.Decide(podOf(t, "new", asking("cpu: 2"))).Wait
+	wait := cluster.Decide(podOf(t, "new", asking("cpu: 2")), nil).Wait
 	helped := func(changes []Change) bool { return slices.ContainsFunc(changes, wait.HelpedBy) }
 	if helped(cluster.Place(podOf(t, "aside", asking("cpu: 1")), "b")) || helped(cluster.Remove("aside")) || helped(cluster.Remove("small")) {
 		t.Error("woken in vain")

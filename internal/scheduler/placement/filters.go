@@ -11,13 +11,18 @@ type Filter string
 
 // The filters.
 const (
-	NodeUnschedulable Filter = "NodeUnschedulable"
-	TaintToleration   Filter = "TaintToleration"
-	NodeAffinity      Filter = "NodeAffinity"
-	NodePorts         Filter = "NodePorts"
-	NodeResourcesFit  Filter = "NodeResourcesFit"
-	PodTopologySpread Filter = "PodTopologySpread"
-	InterPodAffinity  Filter = "InterPodAffinity"
+	NodeUnschedulable  Filter = "NodeUnschedulable"
+	TaintToleration    Filter = "TaintToleration"
+	NodeAffinity       Filter = "NodeAffinity"
+	NodePorts          Filter = "NodePorts"
+	NodeResourcesFit   Filter = "NodeResourcesFit"
+	VolumeRestrictions Filter = "VolumeRestrictions"
+	NodeVolumeLimits   Filter = "NodeVolumeLimits"
+	VolumeBinding      Filter = "VolumeBinding"
+	VolumeZone         Filter = "VolumeZone"
+	DynamicResources   Filter = "DynamicResources"
+	PodTopologySpread  Filter = "PodTopologySpread"
+	InterPodAffinity   Filter = "InterPodAffinity"
 )
 
 // Rejection is one reason why a node cannot take a Pod.
@@ -41,8 +46,8 @@ type filter func(*trial, *node)
 var (
 	// fixedFilters read the Node alone.
 	fixedFilters = []filter{filterCordon, filterTaints, filterNodeAffinity}
-	// roomFilters also read the Pods on it. Filters for volumes go at the end of these.
-	roomFilters = []filter{filterHostPorts, filterResources}
+	// roomFilters also read the Pods on it.
+	roomFilters = []filter{filterHostPorts, filterResources, filterDemand}
 	// domainFilters read gauges, and of the node only its domains.
 	domainFilters = []filter{filterSpread, filterPodAffinity}
 )
@@ -97,7 +102,9 @@ func (t *trial) supposeNominees(n *node, sign int64) {
 
 // suppose puts a Pod on its node or takes it off, as far as filters can tell. It must be undone.
 func (t *trial) suppose(r *resident, sign int64) {
-	r.node.add(&r.footprint, sign)
+	if r.node.add(&r.footprint, sign); t.demand != nil {
+		count(t.supposed.moved, r, sign)
+	}
 	for _, g := range t.filtering {
 		g.count(r, sign)
 	}

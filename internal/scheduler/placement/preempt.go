@@ -13,7 +13,10 @@ import (
 // enoughOptions is how many nodes are compared, once there is one where no budget suffers.
 const enoughOptions = 100
 
-const noVictims = "No preemption victims found for incoming pod"
+const (
+	noVictims  = "No preemption victims found for incoming pod"
+	notHelpful = "Preemption is not helpful for scheduling"
+)
 
 // option is a way to make room.
 type option struct {
@@ -29,7 +32,7 @@ func (v *view) preempt(hopeful []*cohort, d *Decision) {
 	for _, h := range hopeful {
 		nodes += h.size
 	}
-	failures := tally{"Preemption is not helpful for scheduling": len(c.nodes) - nodes}
+	failures := tally{notHelpful: len(c.nodes) - nodes}
 	var best *option
 	if nodes > 0 && c.anyBelow(v.priority) {
 		best = v.bestOption(hopeful, failures, d.Wait)

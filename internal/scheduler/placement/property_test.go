@@ -194,7 +194,7 @@ func (r *trialRun) schedule() {
 	pod := r.newPod()
 	want := r.scores(pod)
 	explained, viewed := map[string]Scores{}, map[string]int64{}
-	for _, a := range r.cluster.Explain(pod) {
+	for _, a := range r.cluster.Explain(pod, nil) {
 		if a.Rejections == nil {
 			explained[a.Node] = a.Scores
 		}
@@ -211,7 +211,7 @@ func (r *trialRun) schedule() {
 		r.Fatalf("for %v\nexplained %v\nviewed %v\nwant %v", pod, explained, viewed, want)
 	}
 
-	d := r.cluster.Decide(pod)
+	d := r.cluster.Decide(pod, nil)
 	if len(want) > 0 {
 		if d.Node == "" || viewed[d.Node] != slices.Max(slices.Collect(maps.Values(viewed))) {
 			r.Fatalf("chose %q from %v", d.Node, viewed)
@@ -281,7 +281,7 @@ func (r *trialRun) step() {
 	}
 	// No wake-up is missed.
 	for pod := range r.waiting {
-		if d := r.cluster.Decide(pod); d.Node != "" {
+		if d := r.cluster.Decide(pod, nil); d.Node != "" {
 			r.Fatalf("%v was left to wait, but fits on %s", pod, d.Node)
 		}
 	}

@@ -46,13 +46,13 @@ func BenchmarkPlacement(b *testing.B) {
 }
 
 func place(b *testing.B, cluster *Cluster, pod *corev1.Pod) {
-	d := cluster.Decide(pod)
+	d := cluster.Decide(pod, nil)
 	if d.Nominated != "" {
 		cluster.Nominate(pod, d.Nominated)
 		for _, victim := range d.Victims {
 			cluster.Remove(victim.UID)
 		}
-		d = cluster.Decide(pod)
+		d = cluster.Decide(pod, nil)
 	}
 	if d.Node == "" {
 		b.Fatal(d.Diagnosis)

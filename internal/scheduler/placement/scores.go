@@ -13,19 +13,21 @@ const (
 	nodeAffinityWeight = 2
 	spreadWeight       = 2
 	podAffinityWeight  = 2
+	deviceWeight       = 2
 )
 
 // Scores are a node's weighted points, by upstream's names.
 type Scores struct {
 	// These compare the node with the others that fit.
-	TaintToleration, NodeAffinity, PodTopologySpread, InterPodAffinity int64
+	TaintToleration, NodeAffinity, PodTopologySpread, InterPodAffinity, DynamicResources int64
 	// These are its own.
 	LeastAllocated, BalancedAllocation, ImageLocality int64
 }
 
 // Total is what nodes are ranked by.
 func (s Scores) Total() int64 {
-	return s.TaintToleration + s.NodeAffinity + s.PodTopologySpread + s.InterPodAffinity + s.LeastAllocated + s.BalancedAllocation + s.ImageLocality
+	return s.TaintToleration + s.NodeAffinity + s.PodTopologySpread + s.InterPodAffinity + s.DynamicResources +
+		s.LeastAllocated + s.BalancedAllocation + s.ImageLocality
 }
 
 // candidate stands for some nodes that fit, and that compare with the others as its node does.
@@ -59,14 +61,17 @@ func (s *span) include(n int64) {
 }
 
 // leaning is how much a Pod likes and dislikes a node, whatever runs there.
-type leaning struct{ affinity, taints int64 }
+type leaning struct{ affinity, taints, devices int64 }
 
-func (pod *needs) leaningTo(n *node) (l leaning) {
-	if pod.preferred != nil {
-		l.affinity = pod.preferred.Score(n.object)
+func (q *question) leaningTo(n *node) (l leaning) {
+	if q.demand != nil {
+		l.devices = q.demand.Preference(n.object)
+	}
+	if q.preferred != nil {
+		l.affinity = q.preferred.Score(n.object)
 	}
 	for i := range n.taints {
-		if taint := &n.taints[i]; taint.Effect == corev1.TaintEffectPreferNoSchedule && !pod.tolerates(taint) {
+		if taint := &n.taints[i]; taint.Effect == corev1.TaintEffectPreferNoSchedule && !q.tolerates(taint) {
 			l.taints++
 		}
 	}
@@ -74,13 +79,15 @@ func (pod *needs) leaningTo(n *node) (l leaning) {
 }
 
 func scoreLeanings(candidates []candidate) {
-	strongest := leaning{1, 1}
+	strongest := leaning{1, 1, 1}
 	for i := range candidates {
-		strongest = leaning{max(strongest.affinity, candidates[i].affinity), max(strongest.taints, candidates[i].taints)}
+		c := &candidates[i]
+		strongest = leaning{max(strongest.affinity, c.affinity), max(strongest.taints, c.taints), max(strongest.devices, c.devices)}
 	}
 	for i := range candidates {
 		c := &candidates[i]
 		c.scores.NodeAffinity = nodeAffinityWeight * (topScore * c.affinity / strongest.affinity)
+		c.scores.DynamicResources = deviceWeight * (topScore * c.devices / strongest.devices)
 		c.scores.TaintToleration = taintWeight * (topScore - topScore*c.taints/strongest.taints)
 	}
 }

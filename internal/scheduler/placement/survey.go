@@ -20,6 +20,9 @@ type question struct {
 	// images has one for each container, or none if no node has any of them.
 	images          []string
 	satisfiesItself bool
+	// These are nil for a Pod without claims. No view of a question that has them is kept.
+	demand   Demand
+	supposed *supposition
 
 	// filtersKey covers what filters read beyond the shape, and scoresKey the rest.
 	filtersKey, scoresKey string
@@ -58,7 +61,6 @@ func (c *Cluster) questionOf(pod *corev1.Pod, n *needs) *question {
 func (pod *needs) pinnedToOne() bool { return pod.pinned && len(pod.names) <= 1 }
 
 // survey is the answer to a question: the state that filters and scores share for one Pod.
-// What a filter has to look up once for a Pod, such as its claims, belongs here.
 type survey struct {
 	gauges []*gauge
 	// filtering are those of the gauges that filters read.

@@ -42,7 +42,9 @@ type entry struct {
 
 // viewFor returns a view that is up to date and aimed at a question.
 func (c *Cluster) viewFor(q *question) *view {
-	if !q.pinned {
+	if !q.pinned && q.demand != nil {
+		return c.newView(q, c.survey(q), c.nodes)
+	} else if !q.pinned {
 		return c.keptView(q, c.aimOrBuild)
 	}
 	var named []*node
@@ -56,7 +58,7 @@ func (c *Cluster) viewFor(q *question) *view {
 	}
 	// Affinity is counted alike for every shape, so a DaemonSet's Pods share a view of no nodes.
 	shapeless := *q
-	shapeless.needs = &needs{terms: q.terms}
+	shapeless.needs, shapeless.demand = &needs{terms: q.terms}, nil
 	shared := c.keptView(&shapeless, func(q *question) *view { return c.newView(q, c.survey(q), nil) })
 	return c.newView(q, shared.survey, named)
 }

@@ -8,7 +8,9 @@ type Wait struct {
 	question *question
 	preempts bool
 	// These say which kinds of filter rejected some node, before or after supposed evictions.
-	room, spread, affinity bool
+	room, spread, affinity, volumes, devices bool
+	// held says that other Pods have the volumes, or all the places for them.
+	held bool
 }
 
 func (w *Wait) note(rejections []Rejection) {
@@ -16,17 +18,30 @@ func (w *Wait) note(rejections []Rejection) {
 		w.room = w.room || r.Filter == NodePorts || r.Filter == NodeResourcesFit
 		w.spread = w.spread || r.Filter == PodTopologySpread
 		w.affinity = w.affinity || r.Filter == InterPodAffinity
+		w.held = w.held || r.Filter == VolumeRestrictions || r.Filter == NodeVolumeLimits
+		w.volumes = w.volumes || r.Filter == NodeVolumeLimits || r.Filter == VolumeBinding
+		w.devices = w.devices || r.Filter == DynamicResources
 	}
 }
 
 // Key is equal for Pods of which none fits if one does not, nominations aside.
 func (w *Wait) Key() string {
-	return string(key{}.flag(w.preempts).text(w.question.shapeKey).text(w.question.filtersKey))
+	k := key{}.flag(w.preempts).text(w.question.shapeKey).text(w.question.filtersKey)
+	if demand := w.question.demand; demand != nil {
+		k = k.text(demand.Key())
+	}
+	return string(k)
 }
+
+// ForVolumes reports whether a change to the cluster's storage could help.
+func (w *Wait) ForVolumes() bool { return w.volumes }
+
+// ForDevices reports whether a change to the cluster's devices could help.
+func (w *Wait) ForDevices() bool { return w.devices }
 
 // Node names the only node on which a change can help, or is empty.
 func (w *Wait) Node() string {
-	if q := w.question; q.pinned && len(q.names) == 1 && !w.spread && !w.affinity {
+	if q := w.question; q.pinned && len(q.names) == 1 && q.demand == nil && !w.spread && !w.affinity {
 		return q.names[0]
 	}
 	return ""
@@ -41,10 +56,13 @@ func (w *Wait) HelpedBy(change Change) bool {
 	if change.node.object == nil || change.nominee && (!left || change.priority < q.priority) {
 		return false
 	}
+	if w.held && change.frees {
+		return true
+	}
 	if w.room && change.frees {
 		t := &trial{question: q, survey: &survey{}}
 		if len(t.run(change.node, fixedFilters)) == 0 {
-			rejections := t.judge(change.node, roomFilters)
+			rejections := t.judge(change.node, []filter{filterHostPorts, filterResources}) // its demand is out of date
 			// The going of a Pod that could have been evicted makes no room that preemption lacked.
 			if len(rejections) == 0 ||
 				w.preempts && !hopeless(rejections) && change.priority >= q.priority && len(change.node.below(q.priority)) > 0 {

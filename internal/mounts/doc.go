@@ -1,0 +1,2 @@
+// Package mounts makes and ends mounts, and tells where they are.
+package mounts

@@ -1,0 +1,89 @@
+package claims
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/dynamic-resource-allocation/cel"
+	"k8s.io/dynamic-resource-allocation/structured"
+
+	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/object"
+)
+
+// rememberedSelectors bounds stock.matching.
+const rememberedSelectors = 256
+
+// Shortage is why a claim has no devices.
+type Shortage struct {
+	Claim   *resourcev1.ResourceClaim
+	Message string
+}
+
+// Shortages counts devices for each unallocated claim, if they were sought on some node and found on none.
+func (d *Demand) Shortages() (all []Shortage) {
+	if len(d.devices.outcomes) == 0 || d.obstacle != "" {
+		return nil
+	}
+	for _, found := range d.devices.outcomes {
+		if found.reason == "" {
+			return nil
+		}
+	}
+	for _, claim := range d.devices.unallocated {
+		var parts []string
+		for _, request := range choicesOf(claim) {
+			matching, wanted, free := d.matches(request), "all", 0
+			for _, id := range matching {
+				if !d.stock.state.AllocatedDevices.Has(id) {
+					free++
+				}
+			}
+			if request.Count > 0 {
+				wanted = fmt.Sprint(request.Count)
+			}
+			parts = append(parts, fmt.Sprintf("request %s of class %s: %s wanted, %d matching, %d of those free", request.Name, request.DeviceClassName, wanted, len(matching), free))
+		}
+		all = append(all, Shortage{claim, fmt.Sprintf("No node that suits Pod %s can provide its devices. In the whole cluster, %s", d.pod.Name, strings.Join(parts, "; "))})
+	}
+	return all
+}
+
+// matches lists the published devices that pass the selectors of a request and its class.
+func (d *Demand) matches(request resourcev1.DeviceSubRequest) []structured.DeviceID {
+	var expressions []string
+	if class, err := (classLister{d.cluster}).Get(request.DeviceClassName); err == nil {
+		for _, selector := range slices.Concat(class.Spec.Selectors, request.Selectors) {
+			expressions = append(expressions, selector.CEL.Expression)
+		}
+	}
+	key := strings.Join(expressions, "\x00")
+	found, known := d.stock.matching[key]
+	if known {
+		return found
+	}
+	for _, slice := range client.List[*resourcev1.ResourceSlice](d.cluster, object.Query{}) {
+		for _, device := range slice.Spec.Devices {
+			input := cel.Device{Driver: slice.Spec.Driver, AllowMultipleAllocations: device.AllowMultipleAllocations, Attributes: device.Attributes, Capacity: device.Capacity}
+			if !slices.ContainsFunc(expressions, func(expression string) bool { return !d.passes(expression, input) }) {
+				found = append(found, structured.MakeDeviceID(slice.Spec.Driver, slice.Spec.Pool.Name, device.Name))
+			}
+		}
+	}
+	if len(d.stock.matching) == rememberedSelectors {
+		clear(d.stock.matching)
+	}
+	d.stock.matching[key] = found
+	return found
+}
+
+func (d *Demand) passes(expression string, device cel.Device) bool {
+	compiled := d.stock.expressions().GetOrCompile(expression)
+	if compiled.Error != nil {
+		return false
+	}
+	matches, _, err := compiled.DeviceMatches(d.devices.budget.Context, device)
+	return matches && err == nil
+}
