@@ -30,6 +30,7 @@ import (
 	"github.com/proa-project/proa/internal/network/netflags"
 	"github.com/proa-project/proa/internal/node/kubeletconfig"
 	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/storage/snapshots"
 )
 
 // command is one line of a script: its plain words, and its name=value options.
@@ -46,7 +47,7 @@ func (w *world) commands() map[string]func(*testscript.TestScript, bool, []strin
 		"cluster": (*command).startCluster, "advance": (*command).advance, "faults": (*command).faults, "restart": (*command).restart,
 		"apply": (*command).apply, "patch": (*command).patch, "delete": (*command).delete,
 		"get": (*command).get, "field": (*command).field, "count": (*command).count, "name": (*command).name,
-		"always": (*command).always, "evict": (*command).evict,
+		"always": (*command).always, "evict": (*command).evict, "install": (*command).install,
 	} {
 		commands[name] = func(ts *testscript.TestScript, fails bool, args []string) {
 			c := &command{world: w, ts: ts, options: map[string]string{}}
@@ -156,7 +157,12 @@ func (c *command) write(request api.Request) error {
 }
 
 func (c *command) apply() error {
-	text := strings.NewReplacer("$UID", c.ts.Getenv("UID")).Replace(c.ts.ReadFile(c.words[0]))
+	return c.applyText(strings.NewReplacer("$UID", c.ts.Getenv("UID")).Replace(c.ts.ReadFile(c.words[0])))
+}
+
+func (c *command) install() error { return c.applyText(snapshots.Definitions) }
+
+func (c *command) applyText(text string) error {
 	documents := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(text)))
 	for {
 		document, err := documents.Read()

@@ -20,7 +20,7 @@ func TestWhateverIsWarnedOfIsInTheManual(t *testing.T) {
 	}
 	var names []string
 	for _, fields := range [][]string{
-		fieldsOf(podGaps), fieldsOf(containerGaps), fieldsOf(statefulSetGaps), fieldsOf(serviceGaps),
+		fieldsOf(podGaps), fieldsOf(containerGaps), fieldsOf(serviceGaps), fieldsOf(volumeGaps), fieldsOf(driverGaps), fieldsOf(deviceClassGaps),
 	} {
 		names = append(names, fields...)
 	}

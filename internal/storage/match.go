@@ -40,7 +40,8 @@ func IsFor(volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim)
 
 // Free reports whether any claim may take a volume.
 func Free(volume *corev1.PersistentVolume) bool {
-	return volume.Spec.ClaimRef == nil && volume.Status.Phase == corev1.VolumeAvailable && volume.DeletionTimestamp == nil
+	phase := volume.Status.Phase
+	return volume.Spec.ClaimRef == nil && volume.DeletionTimestamp == nil && (phase == corev1.VolumeAvailable || phase == corev1.VolumePending)
 }
 
 // ReferenceTo returns what a volume holds to be bound to a claim.

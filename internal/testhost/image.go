@@ -117,7 +117,7 @@ func reference(t testing.TB, imageName string) name.Reference {
 }
 
 func build() (v1.Image, error) {
-	program, err := compile()
+	program, err := compile("app")
 	if err != nil {
 		return nil, err
 	}
@@ -161,8 +161,8 @@ func build() (v1.Image, error) {
 	return mutate.AppendLayers(base, layer)
 }
 
-func compile() (program []byte, err error) {
-	if path := Prebuilt("app"); path != "" {
+func compile(name string) (program []byte, err error) {
+	if path := Prebuilt(name); path != "" {
 		return os.ReadFile(path)
 	}
 	dir, err := os.MkdirTemp("", "proa-test-app")
@@ -170,10 +170,10 @@ func compile() (program []byte, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	path := filepath.Join(dir, "app")
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "github.com/proa-project/proa/internal/testhost/app")
+	path := filepath.Join(dir, name)
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, "github.com/proa-project/proa/internal/testhost/"+name)
 	cmd.Dir = startDir
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOFLAGS=")
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOFLAGS=-tags=grpcnotrace")
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("%w: %s", err, output)
 	}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -53,7 +54,7 @@ var program = sync.OnceValues(func() (string, error) {
 	if testhost.Available() {
 		path = "/run/bin/proa"
 	}
-	build := exec.Command("go", "build", "-o", path, "../../cmd/proa")
+	build := exec.Command("go", "build", "-tags=grpcnotrace", "-o", path, "../../cmd/proa")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w: %s", err, output)
@@ -172,7 +173,9 @@ func (c *cluster) check(err error) {
 	}
 }
 
-// apply applies each document of a manifest, in the default namespace unless it names one or is a Namespace.
+var clusterKinds = []string{"Namespace", "PersistentVolume", "StorageClass", "CSIDriver", "DeviceClass", "ResourceSlice"}
+
+// apply applies each document of a manifest, in the default namespace unless it names one or its kind has none.
 func (c *cluster) apply(manifest string) {
 	c.t.Helper()
 	for document := range strings.SplitSeq(manifest, "\n---\n") {
@@ -181,7 +184,7 @@ func (c *cluster) apply(manifest string) {
 		root := map[bool]string{true: "/api", false: "/apis"}[head.APIVersion == "v1"]
 		resource, _ := meta.UnsafeGuessKindToResource(head.GroupVersionKind())
 		c.check(c.RESTClient().Patch("application/apply-patch+yaml").AbsPath(root, head.APIVersion).
-			NamespaceIfScoped(cmp.Or(head.Namespace, "default"), head.Kind != "Namespace").Resource(strings.Replace(resource.Resource, "gatewaies", "gateways", 1)).Name(head.Name).
+			NamespaceIfScoped(cmp.Or(head.Namespace, "default"), !slices.Contains(clusterKinds, head.Kind)).Resource(strings.Replace(resource.Resource, "gatewaies", "gateways", 1)).Name(head.Name).
 			Param("fieldManager", "test").Param("force", "true").Body([]byte(document)).Do(c.t.Context()).Error())
 	}
 }

@@ -23,6 +23,8 @@ var notOnContainerd = map[string]string{
 	"TestTwoClustersOfSeveralNodesShareAHost":                 "nodes on one machine cannot share a CRI runtime",
 	"TestALaterStartWithLessLeavesNothingStale":               "nodes on one machine cannot share a CRI runtime",
 	"TestAnAdministratorCanSaveAndRestoreTheFirewall":         "its Pods are on links of containerd's",
+	"TestACopyStaysWithItsDataAndAPauseEndsWithProa":          "nodes on one machine cannot share a CRI runtime",
+	"TestDrivers/dra":                                         "containerd 1.6 has no CDI",
 	"TestImages/commands":                                     "CRI can neither load an image nor take away one of its tags",
 	"TestIsolationStreamsAndLogs/capabilities":                "containerd 1.6 leaves /sys read-only in this Pod's privileged container",
 }

@@ -128,6 +128,9 @@ func (r *Runtime) containerConfig(c *container, spec runtime.ContainerSpec) (*ap
 		config.Devices = append(config.Devices, &api.Device{HostPath: device.Source, ContainerPath: device.Target, Permissions: device.Permissions})
 	}
 	for _, name := range spec.CDIDevices {
+		if err := r.checkCDI(); err != nil {
+			return nil, err
+		}
 		config.CDIDevices = append(config.CDIDevices, &api.CDIDevice{Name: name})
 	}
 	maps.Copy(config.Annotations, spec.Annotations)

@@ -116,6 +116,16 @@ func (r *Runtime) checkImageVolume(subPath string) error {
 	if subPath != "" {
 		since, what = map[string]string{"containerd": "2.2", "cri-o": "1.33"}, "a subPath in an image volume"
 	}
+	return r.require(what, since)
+}
+
+// checkCDI refuses devices that the runtime would leave out without a word.
+func (r *Runtime) checkCDI() error {
+	return r.require("CDI devices", map[string]string{"containerd": "1.7", "cri-o": "1.28"})
+}
+
+// require takes the first version of each runtime that has a feature.
+func (r *Runtime) require(what string, since map[string]string) error {
 	least, known := since[r.version.RuntimeName]
 	if has, err := version.ParseGeneric(r.version.RuntimeVersion); !known || err != nil || has.LessThan(version.MustParseGeneric(least)) {
 		return fmt.Errorf("%s does not support %s: use containerd %s, CRI-O %s or later", r.Version(), what, since["containerd"], since["cri-o"])

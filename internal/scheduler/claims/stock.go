@@ -151,7 +151,7 @@ func (c classLister) Get(name string) (*resourcev1.DeviceClass, error) {
 
 // A search for devices can take exponential time. A decision may take searchSteps of it, and
 // stepsPerNode more for each node.
-const searchSteps, stepsPerNode = 200_000, 200
+const searchSteps, stepsPerNode = 20_000, 100
 
 var errSearchTooLong = errors.New("timed out trying to allocate devices")
 
