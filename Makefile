@@ -4,7 +4,8 @@ export PATH := $(dir $(GO)):$(PATH)
 export CGO_ENABLED ?= 0
 
 # gRPC's trace page runs templates, and a program that can do that keeps every unused method.
-BUILD := $(GO) build -tags grpcnotrace
+# Tests get the tag too, so that they share what is compiled.
+export GOFLAGS += -tags=grpcnotrace
 
 LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
@@ -15,7 +16,7 @@ GIVE_BACK = @[ -z "$$SUDO_UID" ] || [ "$$(id -u)" != 0 ] || chown -hR "$$SUDO_UI
 
 ## build: bin/proa and bin/proa-kubectl
 build:
-	$(BUILD) -o bin/ ./cmd/...
+	$(GO) build -o bin/ ./cmd/...
 	$(GIVE_BACK)
 
 ## up: build, get a container runtime if there is none, and start. ARGS go to `proa up`.
@@ -25,7 +26,7 @@ up: build
 
 ## test: every test that this user can run. RACE=1 adds the race detector, which needs a C compiler.
 test:
-	$(BUILD) -o bin/ ./cmd/proa
+	$(GO) build -o bin/ ./cmd/proa
 	$(GIVE_BACK)
 	@scripts/ensure-runtime bin/proa
 	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race) ./...
@@ -46,7 +47,7 @@ test-v2:
 
 ## bench: the speed table. ARGS go to the benchmark; see docs/performance.md.
 bench:
-	$(BUILD) -o bin/ ./cmd/proa ./bench
+	$(GO) build -o bin/ ./cmd/proa ./bench
 	$(GIVE_BACK)
 	@scripts/ensure-runtime bin/proa
 	bin/bench -proa bin/proa $(ARGS)

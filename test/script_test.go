@@ -14,7 +14,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
-var seeds = flag.Int("seeds", 3, "how many seeds to run each script with")
+var seeds = flag.Int("seeds", usualSeeds, "how many seeds to run each script with")
 
 // TestScripts runs each script in testdata with several seeds, and twice with each: the two
 // runs must make the same commits, byte for byte, at the same times. See README.md.
