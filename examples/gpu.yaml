@@ -1,0 +1,36 @@
+# Two Pods, each with a large GPU of its own. See docs/devices.md.
+apiVersion: resource.k8s.io/v1
+kind: ResourceClaimTemplate
+metadata:
+  name: large-gpu
+spec:
+  spec:
+    devices:
+      requests:
+        - name: gpu
+          exactly:
+            deviceClassName: gpu.example.com
+            selectors:
+              - cel:
+                  expression: device.capacity["gpu.example.com"].memory.isGreaterThan(quantity("40Gi"))
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: train
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app: train}
+  template:
+    metadata:
+      labels: {app: train}
+    spec:
+      resourceClaims:
+        - {name: gpu, resourceClaimTemplateName: large-gpu}
+      containers:
+        - name: train
+          image: busybox:1
+          command: [sleep, infinity]
+          resources:
+            claims: [{name: gpu}]
