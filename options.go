@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/proa-project/proa/internal/cluster"
+	"github.com/proa-project/proa/internal/controller/nodepool"
 	"github.com/proa-project/proa/internal/hostnode"
 	"github.com/proa-project/proa/internal/network/netflags"
 	"github.com/proa-project/proa/internal/node/kubeletconfig"
@@ -30,10 +33,13 @@ type Options struct {
 	// SimNodes is how many simulated nodes of the usual size to run, and SimNodeGroups are more.
 	SimNodes      int
 	SimNodeGroups []NodeGroup
+	// NodePools grow when Pods do not fit, and shrink when nodes are little used.
+	NodePools []NodePool
 	// Port is the API's port on 127.0.0.1. Zero takes any that is free.
 	Port int
 	// Disable names parts to leave out: "controllers", "scheduler", "dns", "proxy",
-	// "network-policy", "load-balancer", "router", "local-storage" or "snapshots".
+	// "network-policy", "load-balancer", "router", "local-storage", "snapshots", "metrics" or
+	// "vertical-autoscaler".
 	Disable []string
 	// Controllers chooses the controllers to run, as in {"*", "-job-controller"}. Nil runs all.
 	Controllers []string
@@ -68,6 +74,33 @@ type NodeGroup struct {
 	Devices []string
 }
 
+// NodePool describes nodes that come and go with the requests of Pods. They are simulated,
+// unless Real or Command is set.
+type NodePool struct {
+	// NodeGroup describes the nodes. Its Count is the fewest, and an empty Name means "pool".
+	NodeGroup
+	Max int
+	// Boot is how long a simulated node takes to appear.
+	Boot time.Duration
+	// Linger is how long a node stays when it is not needed. Zero means ten minutes.
+	Linger time.Duration
+	// Real runs the nodes on this machine, beside those of Nodes. Each has an equal share of it.
+	Real bool
+	// Command is a program that makes machines, run as `Command add NODE` and `Command remove NODE`.
+	Command string
+}
+
+func (o *Options) pools() ([]nodepool.Pool, error) {
+	var pools []nodepool.Pool
+	for _, p := range o.NodePools {
+		if _, err := exec.LookPath(p.Command); p.Command != "" && err != nil {
+			return nil, fmt.Errorf("the command of a node pool: %w", err)
+		}
+		pools = append(pools, nodepool.Pool{Group: simulator.Group(p.NodeGroup), Max: p.Max, Boot: p.Boot, Linger: p.Linger, Real: p.Real, Command: p.Command})
+	}
+	return pools, nodepool.Check(pools, o.groups())
+}
+
 func (o *Options) groups() []simulator.Group {
 	groups := []simulator.Group{{Count: o.SimNodes}}
 	for _, group := range o.SimNodeGroups {
@@ -79,21 +112,24 @@ func (o *Options) groups() []simulator.Group {
 const maxNodes = 32
 
 // host returns what the real nodes are to be, if there are any.
-func (o *Options) host(network netflags.Cluster, shared *kubeletconfig.Settings) (host hostnode.Options, err error) {
+func (o *Options) host(network netflags.Cluster, shared *kubeletconfig.Settings, pools []nodepool.Pool) (host hostnode.Options, err error) {
 	if network.Exposed {
 		if network.Address = hostnode.Address(network.Address); !network.Address.IsValid() {
 			return host, errors.New("this machine has no default route: give its address with --node-ip")
 		}
 	}
-	host = hostnode.Options{Cluster: network, Nodes: o.Nodes}
-	if network.Joinable && o.Nodes != 1 {
+	host = hostnode.Options{Cluster: network, Nodes: o.Nodes, Pools: slices.DeleteFunc(slices.Clone(pools), func(p nodepool.Pool) bool { return !p.Real })}
+	if len(host.Pools) > 0 && (o.Nodes == 0 || host.Shares() > maxNodes) {
+		return host, fmt.Errorf("a pool of real nodes needs a real node beside it, and all together may be at most %d", maxNodes)
+	}
+	if network.Joinable && host.Shares() != 1 {
 		return host, errors.New("a server that others join runs one real node, through which it reaches their Pods")
 	}
 	if o.Nodes == 0 {
 		return host, nil
 	}
 	host.Settings = shared.ForRealNode(o.ContainerRuntimeEndpoint)
-	if o.Nodes > 1 && (host.Settings.RuntimeEndpoint != "" || host.Settings.StaticCPUs || network.CNIDir != "") {
+	if host.Shares() > 1 && (host.Settings.RuntimeEndpoint != "" || host.Settings.StaticCPUs || network.CNIDir != "") {
 		return host, errors.New("nodes on one machine cannot share a CRI runtime, a CNI configuration or the static CPU policy: choose --nodes 1")
 	}
 	if o.KubeletConfig != "" {

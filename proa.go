@@ -68,7 +68,11 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	host, err := options.host(network, shared)
+	pools, err := options.pools()
+	if err != nil {
+		return err
+	}
+	host, err := options.host(network, shared, pools)
 	if err != nil {
 		return err
 	}
@@ -94,7 +98,7 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 	}
 	c.address = listener.Addr().(*net.TCPAddr).AddrPort()
 	config.Exposure = cluster.Exposure{Reserved: []int32{int32(c.address.Port()), nodeapi.Port}, RealNodes: host.Nodes > 0}
-	if host.Nodes > 1 {
+	if host.Shares() > 1 {
 		config.Exposure.Host = host.Address
 	}
 	if c.parts, err = c.startControlPlane(ctx, options, config); err != nil {
@@ -115,6 +119,7 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
+	c.parts.ScaleNodes(pools, cmp.Or(c.host, &hostnode.Host{}).Machine)
 	if c.dir != nil && !options.InMemory {
 		if err := c.recordPlan(config.Plan); err != nil {
 			return err
@@ -235,6 +240,7 @@ func (c *Cluster) end(last func() error) (err error) {
 	c.closing.Do(func() {
 		defer c.unlock()
 		if c.stopRenewing(); c.host != nil {
+			c.parts.StopScalingNodes()
 			c.host.Leave()
 		}
 		if c.parts != nil {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/proa-project/proa"
+	"github.com/proa-project/proa/internal/controller/nodepool"
 	"github.com/proa-project/proa/internal/simulator"
 )
 
@@ -14,6 +15,7 @@ type Option func(*choices)
 
 type choices struct {
 	nodes    []proa.NodeGroup
+	pools    []nodepool.Pool
 	frozenAt *time.Time
 	seed     uint64
 	paused   []string
@@ -21,7 +23,7 @@ type choices struct {
 }
 
 func (c choices) groups() []simulator.Group {
-	if c.nodes == nil {
+	if c.nodes == nil && c.pools == nil {
 		return []simulator.Group{{Count: defaultNodes}}
 	}
 	groups := make([]simulator.Group, len(c.nodes))
@@ -34,6 +36,15 @@ func (c choices) groups() []simulator.Group {
 // Nodes gives the cluster these nodes in place of the usual three. With no groups it has none.
 func Nodes(groups ...proa.NodeGroup) Option {
 	return func(c *choices) { c.nodes = append(append([]proa.NodeGroup{}, c.nodes...), groups...) }
+}
+
+// NodePools gives the cluster simulated nodes that come and go, in place of the usual three.
+func NodePools(pools ...proa.NodePool) Option {
+	return func(c *choices) {
+		for _, p := range pools {
+			c.pools = append(c.pools, nodepool.Pool{Group: simulator.Group(p.NodeGroup), Max: p.Max, Boot: p.Boot, Linger: p.Linger, Real: p.Real, Command: p.Command})
+		}
+	}
 }
 
 // Frozen starts the clock at a time, and lets only Advance move it. While nothing writes

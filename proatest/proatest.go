@@ -9,6 +9,7 @@ package proatest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -23,6 +24,7 @@ import (
 
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/cluster"
+	"github.com/proa-project/proa/internal/controller/nodepool"
 	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/object"
@@ -72,6 +74,12 @@ func (c *Cluster) start(chosen choices) error {
 	if err != nil {
 		return err
 	}
+	if slices.ContainsFunc(chosen.pools, func(p nodepool.Pool) bool { return p.Real }) {
+		return errors.New("a pool of real nodes needs proa.Start")
+	}
+	if err := nodepool.Check(chosen.pools, chosen.groups()); err != nil {
+		return err
+	}
 	authority, err := auth.NewAuthority()
 	if err != nil {
 		return err
@@ -112,6 +120,7 @@ func (c *Cluster) start(chosen choices) error {
 	if _, err := c.parts.KeepSimNodes(context.Background(), chosen.groups()); err != nil {
 		return err
 	}
+	c.parts.ScaleNodes(chosen.pools, nil)
 	if err := c.time.Settle(); err != nil {
 		return err
 	}

@@ -24,6 +24,7 @@ import (
 	"github.com/proa-project/proa/internal/api"
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/cluster"
+	"github.com/proa-project/proa/internal/controller/nodepool"
 	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/network/addressing"
@@ -31,6 +32,7 @@ import (
 	"github.com/proa-project/proa/internal/node/kubeletconfig"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/storage/snapshots"
+	"github.com/proa-project/proa/internal/vpa"
 )
 
 // command is one line of a script: its plain words, and its name=value options.
@@ -73,7 +75,7 @@ func (w *world) commands() map[string]func(*testscript.TestScript, bool, []strin
 }
 
 var optionNames = []string{
-	"nodes", "disable", "kubelet-config", "network", "fail", "ambiguous", "delay", "restart", "ns", "labels", "fields", "type", "sub", "cascade", "grace", "min", "max",
+	"nodes", "pools", "disable", "kubelet-config", "network", "fail", "ambiguous", "delay", "restart", "ns", "labels", "fields", "type", "sub", "cascade", "grace", "min", "max",
 }
 
 func (c *command) number(option string, otherwise float64) float64 {
@@ -99,7 +101,18 @@ func (c *command) startCluster() error {
 			return err
 		}
 	}
-	return c.start(int(c.number("nodes", 0)), config)
+	var pools []nodepool.Pool
+	for _, text := range strings.Fields(c.options["pools"]) {
+		pool, err := nodepool.Parse(text)
+		c.ts.Check(err)
+		pools = append(pools, pool)
+	}
+	c.ts.Check(nodepool.Check(pools, nil))
+	if err := c.start(int(c.number("nodes", 0)), config); err != nil {
+		return err
+	}
+	c.cluster.ScaleNodes(pools, nil)
+	return nil
 }
 
 func (c *command) advance() error {
@@ -160,7 +173,9 @@ func (c *command) apply() error {
 	return c.applyText(strings.NewReplacer("$UID", c.ts.Getenv("UID")).Replace(c.ts.ReadFile(c.words[0])))
 }
 
-func (c *command) install() error { return c.applyText(snapshots.Definitions) }
+func (c *command) install() error {
+	return c.applyText(map[string]string{"snapshots": snapshots.Definitions, "vpa": vpa.Definitions}[c.words[0]])
+}
 
 func (c *command) applyText(text string) error {
 	documents := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(text)))

@@ -94,7 +94,14 @@ func serverOf(dir *dirFlag) (server join.Server, authority []byte, err error) {
 	if err != nil {
 		return server, nil, err
 	}
-	config, err := clientcmd.BuildConfigFromFlags("", path)
+	return serverIn(&clientcmd.ClientConfigLoadingRules{ExplicitPath: path})
+}
+
+// defersToKubeconfig reports whether KUBECONFIG names the cluster, for a command that only uses its API.
+func (f *dirFlag) defersToKubeconfig() bool { return f.given == "" && os.Getenv("KUBECONFIG") != "" }
+
+func serverIn(files *clientcmd.ClientConfigLoadingRules) (server join.Server, authority []byte, err error) {
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(files, nil).ClientConfig()
 	if err != nil {
 		return server, nil, err
 	}

@@ -7,27 +7,37 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/proa-project/proa/internal/join"
 	"github.com/proa-project/proa/internal/storage/snapshots"
+	"github.com/proa-project/proa/internal/vpa"
 	"github.com/proa-project/proa/internal/wire"
 )
 
 // addOns has the definitions of the kinds that built-in controllers act on once a cluster has them.
-var addOns = map[string]string{"snapshots": snapshots.Definitions}
+var addOns = map[string]string{"snapshots": snapshots.Definitions, "vpa": vpa.Definitions}
 
 func installCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "install NAME",
 		Short: "Define the kinds of a built-in add-on",
 		Long: `Define the kinds of a built-in add-on. Definitions that are there already stay as they are.
+KUBECONFIG, if set, names the cluster, unless --data-dir is given.
 
-  snapshots   VolumeSnapshot, VolumeSnapshotContent and VolumeSnapshotClass`,
+  snapshots   VolumeSnapshot, VolumeSnapshotContent and VolumeSnapshotClass
+  vpa         VerticalPodAutoscaler and VerticalPodAutoscalerCheckpoint`,
 		ValidArgs: slices.Sorted(maps.Keys(addOns)),
-		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
+		Args: func(command *cobra.Command, args []string) error {
+			if len(args) != 1 || addOns[args[0]] == "" {
+				return fmt.Errorf("name one add-on: %s", strings.Join(command.ValidArgs, " or "))
+			}
+			return nil
+		},
 	}
 	dir := addDirFlag(command)
 	show := command.Flags().Bool("print", false, "print the definitions, and install nothing")
@@ -37,6 +47,9 @@ func installCommand() *cobra.Command {
 			return nil
 		}
 		server, _, err := serverOf(dir)
+		if dir.defersToKubeconfig() {
+			server, _, err = serverIn(clientcmd.NewDefaultClientConfigLoadingRules())
+		}
 		if err != nil {
 			return err
 		}

@@ -49,7 +49,7 @@ func kubectlFor(args []string, first ...string) (*exec.Cmd, error) {
 	needsNone := len(args) == 0 || len(first) > 0 || slices.ContainsFunc(args, func(arg string) bool {
 		return arg == "--help" || arg == "-h" || arg == "--client" || strings.HasPrefix(arg, "--kubeconfig")
 	})
-	if dir.given == "" && os.Getenv("KUBECONFIG") != "" {
+	if dir.defersToKubeconfig() {
 		return kubectl, nil
 	}
 	kubeconfig, err := dir.kubeconfig()

@@ -18,6 +18,7 @@ import (
 
 	"github.com/proa-project/proa"
 	"github.com/proa-project/proa/internal/cluster"
+	"github.com/proa-project/proa/internal/controller/nodepool"
 	"github.com/proa-project/proa/internal/datadir"
 	"github.com/proa-project/proa/internal/hostnode"
 	"github.com/proa-project/proa/internal/network/netflags"
@@ -34,6 +35,7 @@ type up struct {
 	dir     *dirFlag
 	detach  bool
 	groups  []string
+	pools   []string
 	network netflags.Cluster
 	// notice explains a choice that was made for the user.
 	notice string
@@ -81,7 +83,16 @@ next start to adopt.`,
 				}
 				u.SimNodeGroups = append(u.SimNodeGroups, proa.NodeGroup(group))
 			}
-			u.chooseNodes(command.Flags().Changed("nodes"), command.Flags().Changed("sim-nodes"))
+			simulates := len(u.groups) > 0
+			for _, text := range u.pools {
+				p, err := nodepool.Parse(text)
+				if err != nil {
+					return fmt.Errorf("--node-pool: %w", err)
+				}
+				u.NodePools = append(u.NodePools, proa.NodePool{NodeGroup: proa.NodeGroup(p.Group), Max: p.Max, Boot: p.Boot, Linger: p.Linger, Real: p.Real, Command: p.Command})
+				simulates = simulates || !p.Real && p.Command == ""
+			}
+			u.chooseNodes(command.Flags().Changed("nodes") || slices.ContainsFunc(u.NodePools, func(p proa.NodePool) bool { return p.Real }), simulates)
 			u.APIServerFlags, u.NetworkFlags = given(upstream), given(network)
 			return u.run()
 		},
@@ -89,8 +100,9 @@ next start to adopt.`,
 	u.dir = addDirFlag(command)
 	flags := command.Flags()
 	flags.BoolVar(&u.detach, "detach", false, "return once the cluster is ready, and leave it running")
-	flags.IntVar(&u.Nodes, "nodes", 1, "real nodes to run; none if only --sim-nodes is given")
+	flags.IntVar(&u.Nodes, "nodes", 1, "real nodes to run; none if only simulated ones are asked for")
 	flags.StringArrayVar(&u.groups, "sim-nodes", nil, "simulated nodes to run, as a `group` such as 3 or 6,name=big,cpu=32,zone=a,zone=b; may be repeated")
+	flags.StringArrayVar(&u.pools, "node-pool", nil, "nodes that come and go with Pods' requests, as a `pool` such as 1-10,cpu=4,boot=90s or 0-3,real; may be repeated")
 	flags.StringSliceVar(&u.Controllers, "controllers", nil, "controllers to run: * is all, and -NAME leaves one out (default *)")
 	flags.BoolVar(&u.InMemory, "in-memory", false, "keep the API's objects in memory only")
 	flags.IntVar(&u.Port, "port", 6443, "the API's port on 127.0.0.1; 0 takes any that is free")
@@ -163,6 +175,9 @@ func (u *up) remembered() []string {
 	if u.KubeletConfig != "" {
 		flags = append(flags, "--kubelet-config")
 	}
+	if len(u.pools) > 0 {
+		flags = append(flags, "--node-pool")
+	}
 	// The data directory remembers the ranges and the domain.
 	for _, flag := range u.NetworkFlags {
 		if !strings.HasPrefix(flag, "--cluster-") && !strings.HasPrefix(flag, "--service-") {
@@ -192,7 +207,7 @@ func (u *up) banner(running *proa.Cluster) string {
 		where = " --data-dir " + shellWord(u.DataDir)
 	}
 	kubeconfig := filepath.Join(u.DataDir, datadir.Kubeconfig)
-	fmt.Fprintf(&text, "Kubernetes %s is ready at %s, with %s.\n", version.Kubernetes, running.RESTConfig().Host, describeNodes(u.Nodes, u.simulated()))
+	fmt.Fprintf(&text, "Kubernetes %s is ready at %s, with %s.\n", version.Kubernetes, running.RESTConfig().Host, describeNodes(u.Nodes, u.simulated(), len(u.pools)))
 	fmt.Fprintf(&text, "Its kubeconfig is %s\n\nNext:\n", kubeconfig)
 	fmt.Fprintf(&text, "  %s kubectl%s get nodes\n", self, where)
 	fmt.Fprintf(&text, "  export KUBECONFIG=%s    # for your own kubectl and helm\n\n", shellWord(kubeconfig))
@@ -230,13 +245,16 @@ func shellWord(text string) string {
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
-func describeNodes(realNodes, simulated int) string {
+func describeNodes(realNodes, simulated, pools int) string {
 	var parts []string
 	if realNodes > 0 {
 		parts = append(parts, counted(realNodes, "real node"))
 	}
 	if simulated > 0 {
 		parts = append(parts, counted(simulated, "simulated node"))
+	}
+	if pools > 0 {
+		parts = append(parts, counted(pools, "node pool"))
 	}
 	if len(parts) == 0 {
 		return "no nodes"

@@ -24,6 +24,8 @@ type Guards struct {
 	NodeRestriction Step
 	// Escalation validates, and cannot be disabled.
 	Escalation Step
+	// AddOn stands in for the webhooks of add-ons that are built in.
+	AddOn Plugin
 }
 
 // named is a plugin with upstream's name for it. One without a name cannot be disabled.
@@ -57,6 +59,7 @@ func Chain(o Options, configured Configured, guards Guards) ([]Plugin, error) {
 		{"CertificateSubjectRestriction", Plugin{Validate: checkSubject}},
 		{"DefaultIngressClass", Plugin{Mutate: defaultIngressClass}},
 		{"PodTopologyLabels", Plugin{Mutate: copyTopologyLabels}},
+		{"", guards.AddOn},
 		{"", Plugin{Validate: guardDevices}},
 		{"", Plugin{Validate: warnOfGaps}},
 		{"", Plugin{Validate: warnOfIdleness}},

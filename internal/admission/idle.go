@@ -9,7 +9,6 @@ import (
 // idleKinds are validated and stored, and then nothing acts on them. docs/compatibility.md
 // lists each. A name without a resource stands for its whole group.
 var idleKinds = map[object.Resource]string{
-	{Group: "autoscaling"}:                                 "scales nothing by it",
 	{Group: "flowcontrol.apiserver.k8s.io"}:                "does not enforce it",
 	{Group: "networking.k8s.io", Resource: "servicecidrs"}: "takes no address from it",
 }

@@ -32,6 +32,8 @@ type Config struct {
 	// Simulated holds the addresses of simulated nodes and their Pods.
 	Simulated []netip.Prefix
 	Settings  settings.Settings
+	// AddOn is the part that built-in add-ons have in admission.
+	AddOn admission.Plugin
 	// Authentication needs only its keys and its log.
 	Authentication authn.Config
 }
@@ -76,7 +78,7 @@ func (a *API) start(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	configured := dynamic.Plugins(dynamic.Config{Dialer: a.Dialer, Follow: a.follow})
-	plugins, err := admission.Chain(config.Settings.Admission, configured, admission.Guards{NodeRestriction: noderestriction.Admit, Escalation: escalation.Check})
+	plugins, err := admission.Chain(config.Settings.Admission, configured, admission.Guards{NodeRestriction: noderestriction.Admit, Escalation: escalation.Check, AddOn: config.AddOn})
 	if err != nil {
 		return err
 	}

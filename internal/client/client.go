@@ -3,8 +3,14 @@
 package client
 
 import (
-	"context"
 	"slices"
+
+	"context"
+
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/object"
@@ -101,3 +107,28 @@ func KindOf(r Reader, resource object.Resource) *kinds.Kind {
 	}
 	return nil
 }
+
+// Matching returns the objects of a namespace that a selector matches, through an index if it can.
+func Matching[T object.Object](r Reader, namespace string, selector labels.Selector) []T {
+	q := object.Query{Namespace: namespace}
+	requirements, _ := selector.Requirements()
+	for _, requirement := range requirements {
+		if value, exact := selector.RequiresExactMatch(requirement.Key()); exact {
+			q = Labelled(namespace, requirement.Key(), value)
+		}
+	}
+	return slices.DeleteFunc(List[T](r, q), func(obj T) bool { return !selector.Matches(labels.Set(obj.GetLabels())) })
+}
+
+// KindNamed returns the kind that objects of some name are stored as, or an error as a REST mapper words it.
+func KindNamed(r Reader, apiVersion, kind string) (*kinds.Kind, error) {
+	name, all := schema.FromAPIVersionAndKind(apiVersion, kind), r.Kinds()
+	if i := slices.IndexFunc(all, func(each *kinds.Kind) bool { return each.Group == name.Group && each.Kind == kind }); i >= 0 {
+		return all[i], nil
+	}
+	return nil, &meta.NoKindMatchError{GroupKind: name.GroupKind()}
+}
+
+// ScaleReader gets the scale subresource of an object. That takes only the right to it, and
+// no subscription to the whole of some kind.
+type ScaleReader func(kind *kinds.Kind, key object.Key) (*autoscalingv1.Scale, error)

@@ -30,6 +30,7 @@ import (
 	"github.com/proa-project/proa/internal/controller/selfdescription"
 	"github.com/proa-project/proa/internal/encryption"
 	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/metrics"
 	"github.com/proa-project/proa/internal/network/addressing"
 	"github.com/proa-project/proa/internal/node/kubeletconfig"
 	"github.com/proa-project/proa/internal/nodeapi"
@@ -54,10 +55,12 @@ const (
 	Router      = "router"
 	Storage     = "local-storage"
 	Snapshots   = "snapshots"
+	Metrics     = "metrics"
+	Vertical    = "vertical-autoscaler"
 )
 
 // Parts lists them.
-var Parts = []string{Controllers, Scheduler, DNS, Proxy, Policy, Balancer, Router, Storage, Snapshots}
+var Parts = []string{Controllers, Scheduler, DNS, Proxy, Policy, Balancer, Router, Storage, Snapshots, Metrics, Vertical}
 
 // CheckDisabled refuses a name that is not that of a part.
 func CheckDisabled(names []string) error {
@@ -106,6 +109,8 @@ type Cluster struct {
 
 	controllers []controller.Controller
 	server      *server.Server
+	aggregator  *aggregate.Aggregator
+	usage       *metrics.Collector
 	auditor     *audit.Auditor
 	encrypted   *encryption.Backend
 	// nodes maps a node's name to its agent's http.Handler.
@@ -143,7 +148,7 @@ func (c *Cluster) open(ctx context.Context) (err error) {
 	}
 	c.API, err = api.Open(ctx, api.Config{
 		Backend: c.encrypted, Now: c.Loop.Now, Random: c.Loop, ServiceRanges: c.Plan.Services,
-		Simulated: []netip.Prefix{simulator.NodeRange, simulator.PodRange}, Settings: c.Settings,
+		Simulated: []netip.Prefix{simulator.NodeRange, simulator.PodRange}, Settings: c.Settings, AddOn: c.addOnAdmission(),
 		Authentication: authn.Config{Authority: c.Authority, FrontProxy: c.FrontProxy, TokenKey: c.TokenKey, Log: c.Log},
 	})
 	return err
@@ -153,9 +158,11 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	if c.auditor, err = audit.Open(c.Settings.Audit, c.encrypted.Protects, c.Log); err != nil {
 		return err
 	}
-	aggregator := aggregate.New(c.API.Dialer, c.FrontProxy)
+	if c.aggregator = aggregate.New(c.API.Dialer, c.FrontProxy); c.Enabled(Metrics) {
+		c.usage = &metrics.Collector{Clock: c.Loop, Node: c.nodeHandler, Log: c.Log}
+	}
 	c.server, err = server.New(server.Config{
-		API: c.API, Aggregator: aggregator, Authority: c.Authority, Node: c.nodeHandler, Now: c.Loop.Now, Log: c.Log,
+		API: c.API, Aggregator: c.aggregator, Usage: c.usage, Authority: c.Authority, Node: c.nodeHandler, Now: c.Loop.Now, Log: c.Log,
 		Certificate: c.Certificate, Auditor: c.auditor, Overload: c.Settings.Overload,
 		Hosts: append([]string{
 			"localhost", "127.0.0.1", "::1", c.Plan.API().String(),
@@ -170,21 +177,23 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	own := append(controller.OfTheServer(selfdescription.Facts{
 		ClientCA: c.API.Authenticator.ClientCAs(), FrontProxyCA: c.FrontProxy.Certificate, ServiceRanges: c.Plan.Services,
 		Controllers: c.Enabled(Controllers), Scheduler: c.Enabled(Scheduler),
-	}, cmp.Or(c.EventTTL, DefaultEventTTL)), controller.Controller{Name: "apiservice-availability", Component: aggregator.Availability})
+	}, cmp.Or(c.EventTTL, DefaultEventTTL)), controller.Controller{Name: "apiservice-availability", Component: c.aggregator.Availability})
 	for _, each := range own {
 		c.Run(each.Name, auth.Server, "kube-apiserver", each.Component)
 	}
 	c.Simulator = &simulator.Simulator{Clock: c.Loop, Agents: c}
 	c.Run("simulator", auth.Controller("simulator"), "proa-simulator", c.Simulator.Run)
+	c.Run("simulated-demand", auth.Controller("simulator"), "proa-simulator", c.Simulator.RunDemand)
 	if c.Enabled(Scheduler) {
 		c.Run(schedulerName, &auth.User{Name: "system:kube-scheduler"}, "kube-scheduler", scheduler.Run)
 	}
 	c.runNetworkParts()
+	c.runVertical()
 	if err := c.runStorageParts(ctx); err != nil || !c.Enabled(Controllers) {
 		return err
 	}
 	c.controllers, err = controller.Choose(controller.All(controller.Config{
-		Authority: c.Authority, Authenticator: c.API.Authenticator,
+		Authority: c.Authority, Authenticator: c.API.Authenticator, Scaling: c.scaling,
 		Beating: func(node *corev1.Node) bool { return c.Loop.Jumps() && simulator.Powered(node) },
 	}), c.Controllers)
 	for _, each := range c.controllers {

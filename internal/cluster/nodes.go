@@ -33,7 +33,10 @@ func (c *Cluster) AddNode(config node.Config) {
 func RunAgent(on *loop.Loop, connected client.Client, plan addressing.Plan, config node.Config) http.Handler {
 	config.DNS.Server, config.DNS.Domain = plan.DNS(), plan.Domain
 	on.Run("node/"+config.Name, connected, node.Agent(config))
-	return &endpoint.Handler{Node: config.Name, Cluster: connected, Runtime: config.Runtime, Volumes: config.Volumes.Usage, Disks: config.Disks, Now: on.Now}
+	return &endpoint.Handler{
+		Node: config.Name, Cluster: connected, Runtime: config.Runtime, Volumes: config.Volumes.Usage, Disks: config.Disks,
+		Now: on.Now, Simulated: config.Script != nil,
+	}
 }
 
 // nodeHandler returns nil for a node that cannot be reached.

@@ -14,6 +14,7 @@ var oldNames = map[string]string{
 	"csrcleaner":                           "certificatesigningrequest-cleaner-controller",
 	"csrsigning":                           "certificatesigningrequest-signing-controller",
 	"endpoint":                             "endpoints-controller",
+	"horizontalpodautoscaling":             "horizontal-pod-autoscaler-controller",
 	"legacy-service-account-token-cleaner": "legacy-serviceaccount-token-cleaner-controller",
 	"podgc":                                "pod-garbage-collector-controller",
 	"pv-protection":                        "persistentvolume-protection-controller",

@@ -9,11 +9,13 @@ import (
 
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/auth/authn"
+	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/controller/crd"
 	"github.com/proa-project/proa/internal/controller/deployment"
 	"github.com/proa-project/proa/internal/controller/endpointslice"
 	"github.com/proa-project/proa/internal/controller/eventttl"
 	"github.com/proa-project/proa/internal/controller/garbagecollector"
+	"github.com/proa-project/proa/internal/controller/horizontal"
 	"github.com/proa-project/proa/internal/controller/namespace"
 	"github.com/proa-project/proa/internal/controller/nodelifecycle"
 	"github.com/proa-project/proa/internal/controller/podgc"
@@ -25,6 +27,7 @@ import (
 	"github.com/proa-project/proa/internal/controller/serviceaccount"
 	"github.com/proa-project/proa/internal/controller/tainteviction"
 	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/metrics"
 )
 
 // Config holds what controllers need to know besides the API's objects.
@@ -34,6 +37,8 @@ type Config struct {
 	// Beating reports whether a node is known to be alive, however old its heartbeat. On the
 	// virtual clock that spares simulated nodes a write every ten seconds.
 	Beating func(*corev1.Node) bool
+	// Scaling returns what an autoscaler reads besides objects, with the rights of a user.
+	Scaling func(*auth.User) (client.ScaleReader, metrics.Source)
 }
 
 // Controller is a component with upstream's name for it.
@@ -53,6 +58,7 @@ func All(config Config) []Controller {
 		{"clusterrole-aggregation-controller", "clusterrole-aggregation-controller", roleaggregation.Run},
 		{"deployment-controller", "deployment-controller", deployment.Run},
 		{"replicaset-controller", "replicaset-controller", replicaset.Run},
+		{"horizontal-pod-autoscaler-controller", "horizontal-pod-autoscaler", horizontal.Component(config.Scaling(auth.Controller("horizontal-pod-autoscaler")))},
 		{"node-lifecycle-controller", "node-controller", nodelifecycle.Component(config.Beating)},
 		{"taint-eviction-controller", "node-controller", tainteviction.Run},
 		{"pod-garbage-collector-controller", "pod-garbage-collector", podgc.Run},

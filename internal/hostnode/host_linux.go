@@ -9,9 +9,11 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/cluster"
+	"github.com/proa-project/proa/internal/controller/nodepool"
 	"github.com/proa-project/proa/internal/datadir"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/network/router"
@@ -31,6 +33,8 @@ type Host struct {
 
 	// Nodes names the nodes.
 	Nodes []string
+	// Machine adds and removes those of the pools.
+	Machine nodepool.Provider
 }
 
 // networkUser is who reads Services, Nodes and policies for a node's kernel.
@@ -64,10 +68,15 @@ func exists(path string) bool {
 
 func (h *Host) start(ctx context.Context, dir *datadir.Dir) error {
 	o := h.options
-	if h.Nodes = []string{dir.NodeName}; o.Nodes > 1 {
+	if h.Nodes = []string{dir.NodeName}; o.Shares() > 1 {
 		h.Nodes = nil
 		for i := range o.Nodes {
 			h.Nodes = append(h.Nodes, fmt.Sprint("node-", i+1))
+		}
+		for _, name := range dir.NodeNames() {
+			if slices.ContainsFunc(o.Pools, func(pool nodepool.Pool) bool { return pool.Names(name) }) {
+				h.Nodes = append(h.Nodes, name)
+			}
 		}
 	}
 	if err := h.retire(ctx, dir); err != nil {
@@ -80,7 +89,7 @@ func (h *Host) start(ctx context.Context, dir *datadir.Dir) error {
 			}
 		}
 	}
-	if o.Nodes > 1 {
+	if o.Shares() > 1 {
 		return h.startHub(ctx, dir)
 	}
 	place := placement{address: o.Address, overlay: o.Overlay, exposed: o.Exposed, cniDir: o.CNIDir, cniBinDir: o.CNIBinDir}
@@ -102,7 +111,7 @@ func (h *Host) start(ctx context.Context, dir *datadir.Dir) error {
 // retire shuts down the nodes that an earlier start ran and this one does not, and deletes their Nodes.
 func (h *Host) retire(ctx context.Context, dir *datadir.Dir) error {
 	log, kept := h.cluster.Log, h.Nodes
-	if h.options.Nodes == 1 {
+	if h.options.Shares() == 1 {
 		kept = nil
 	}
 	surplus, err := stopSpokes(ctx, dir, kept)
@@ -111,7 +120,7 @@ func (h *Host) retire(ctx context.Context, dir *datadir.Dir) error {
 	}
 	// A hub and a node would give their links the same names, so a directory tells which it has had last.
 	records := dir.Path(datadir.Hub)
-	if h.options.Nodes == 1 {
+	if h.options.Shares() == 1 {
 		err = stopHub(dir, log)
 	} else if records = dir.Path(datadir.Network); exists(records) {
 		surplus, err = append(surplus, dir.NodeName), stopNode(ctx, dir, log)

@@ -9,13 +9,17 @@ import (
 	"net/netip"
 
 	"github.com/proa-project/proa/internal/cluster"
+	"github.com/proa-project/proa/internal/controller/nodepool"
 	"github.com/proa-project/proa/internal/datadir"
 )
 
 var errNotLinux = errors.New("real nodes need Linux: use --sim-nodes")
 
 // Host cannot be had off Linux.
-type Host struct{ Nodes []string }
+type Host struct {
+	Nodes   []string
+	Machine nodepool.Provider
+}
 
 // Remote cannot be had off Linux.
 type Remote struct{ Name, Server string }

@@ -10,12 +10,15 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/datadir"
 	"github.com/proa-project/proa/internal/join"
+	"github.com/proa-project/proa/internal/mounts"
 	"github.com/proa-project/proa/internal/network"
+	"github.com/proa-project/proa/internal/node"
 	"github.com/proa-project/proa/internal/runtime"
 )
 
@@ -49,6 +52,10 @@ func (h *Host) startHub(ctx context.Context, dir *datadir.Dir) error {
 	if err := h.cluster.AdmitNodes(ctx, "", false, RangeTaken); err != nil {
 		return err
 	}
+	each := node.Config{Settings: h.options.Settings}
+	if err := measure(&each, dir.Root, h.options.Shares()); err != nil {
+		return err
+	}
 	for _, name := range h.Nodes {
 		if err := h.prepareSpoke(ctx, dir.Node(name), links); err != nil {
 			return fmt.Errorf("node %s: %w", name, err)
@@ -56,21 +63,84 @@ func (h *Host) startHub(ctx context.Context, dir *datadir.Dir) error {
 	}
 
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
-	var running sync.WaitGroup
-	h.stopSpokes = func() {
+	s := &spokes{host: h, dir: dir, links: links, life: life, running: map[string]func(){}, capacity: each.Capacity}
+	h.Machine, h.stopSpokes = s, func() {
 		end()
-		running.Wait()
+		s.all.Wait()
 	}
 	defer context.AfterFunc(ctx, end)()
-	return forAll(h.Nodes, func(name string) error {
-		t, in := task{Root: dir.Root, Name: name, KubeletConfig: h.options.KubeletConfig, Shares: len(h.Nodes)}, namespacesOf(dir.Node(name))
-		wait, err := t.begin(life, in)
-		if err != nil {
-			return err
-		}
-		running.Go(func() { revive(life, t, in, wait, c.Log) })
-		return nil
+	return forAll(h.Nodes, s.run)
+}
+
+// spokes are the processes of a hub's nodes. It is the provider of the node pools that are real.
+type spokes struct {
+	host     *Host
+	dir      *datadir.Dir
+	links    *network.Host
+	capacity corev1.ResourceList
+	life     context.Context
+	all      sync.WaitGroup
+
+	mu sync.Mutex
+	// running holds what ends each process, and waits for that.
+	running map[string]func()
+}
+
+func (s *spokes) run(name string) error {
+	o := s.host.options
+	t, in := task{Root: s.dir.Root, Name: name, KubeletConfig: o.KubeletConfig, Shares: o.Shares()}, namespacesOf(s.dir.Node(name))
+	life, end := context.WithCancel(s.life)
+	wait, err := t.begin(life, in)
+	if err != nil {
+		end()
+		return err
+	}
+	ended := make(chan struct{})
+	s.all.Go(func() {
+		defer close(ended)
+		revive(life, t, in, wait, s.host.cluster.Log)
 	})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.running[name] = func() {
+		end()
+		<-ended
+	}
+	return nil
+}
+
+// Capacity implements nodepool.Measurer.
+func (s *spokes) Capacity() corev1.ResourceList { return s.capacity.DeepCopy() }
+
+// Add implements nodepool.Provider.
+func (s *spokes) Add(ctx context.Context, node *corev1.Node) error {
+	s.mu.Lock()
+	runs := s.running[node.Name] != nil
+	s.mu.Unlock()
+	if runs {
+		return nil
+	}
+	if err := s.host.prepareSpoke(ctx, s.dir.Node(node.Name), s.links); err != nil {
+		return err
+	}
+	return s.run(node.Name)
+}
+
+// Remove implements nodepool.Provider.
+func (s *spokes) Remove(ctx context.Context, node *corev1.Node) error {
+	s.mu.Lock()
+	end := s.running[node.Name]
+	delete(s.running, node.Name)
+	if s.mu.Unlock(); end != nil {
+		end()
+	}
+	if err := stopSpoke(ctx, s.dir, node.Name); err != nil {
+		return err
+	}
+	if err := s.links.Disconnect(ctx, types.UID(node.Name)); err != nil {
+		return err
+	}
+	return mounts.RemoveAll(s.dir.Node(node.Name).Root)
 }
 
 // revive starts a node's process again whenever it dies, until ctx ends.
@@ -115,22 +185,24 @@ func (h *Host) prepareSpoke(ctx context.Context, dir *datadir.Dir, links *networ
 // stopSpokes shuts down the nodes of a machine but those to keep, and returns their names.
 func stopSpokes(ctx context.Context, whole *datadir.Dir, keep []string) ([]string, error) {
 	names := slices.DeleteFunc(whole.NodeNames(), func(name string) bool { return slices.Contains(keep, name) })
-	return names, forAll(names, func(name string) error {
-		dir := whole.Node(name)
-		in := namespacesOf(dir)
-		if !exists(string(in)) {
-			return nil
-		}
-		if !exists(in.path(linkedFile)) {
-			if err := in.make(dir); err != nil {
-				return err
-			}
-		}
-		wait, err := task{Root: whole.Root, Name: name, Stop: true}.begin(ctx, in)
-		if err != nil {
+	return names, forAll(names, func(name string) error { return stopSpoke(ctx, whole, name) })
+}
+
+func stopSpoke(ctx context.Context, whole *datadir.Dir, name string) error {
+	dir := whole.Node(name)
+	in := namespacesOf(dir)
+	if !exists(string(in)) {
+		return nil
+	}
+	if !exists(in.path(linkedFile)) {
+		if err := in.make(dir); err != nil {
 			return err
 		}
-		wait()
-		return in.remove()
-	})
+	}
+	wait, err := task{Root: whole.Root, Name: name, Stop: true}.begin(ctx, in)
+	if err != nil {
+		return err
+	}
+	wait()
+	return in.remove()
 }

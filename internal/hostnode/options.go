@@ -4,6 +4,7 @@ import (
 	"net"
 	"net/netip"
 
+	"github.com/proa-project/proa/internal/controller/nodepool"
 	"github.com/proa-project/proa/internal/network/netflags"
 	"github.com/proa-project/proa/internal/node/kubeletconfig"
 )
@@ -14,10 +15,21 @@ type Options struct {
 	// Settings were read from KubeletConfig, if that is set.
 	Settings      *kubeletconfig.Settings
 	KubeletConfig string
-	// Nodes is how many. One runs in this process, and more each in a process and namespaces of its own.
+	// Nodes is how many. One alone runs in this process, and more each in a process and namespaces of its own.
 	Nodes int
+	// Pools are those that add real nodes.
+	Pools []nodepool.Pool
 	// Port is the API's.
 	Port uint16
+}
+
+// Shares returns the most nodes that the machine may come to run.
+func (o Options) Shares() int {
+	n := o.Nodes
+	for _, pool := range o.Pools {
+		n += pool.Max
+	}
+	return n
 }
 
 // Address returns the address that was given, else the source address of the default route, else

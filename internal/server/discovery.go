@@ -69,7 +69,7 @@ func resourceOf(kind *kinds.Kind) discoveryv2.APIResourceDiscovery {
 
 // groups returns Proa's own groups and those of aggregated servers, the preferred first.
 func (c *call) groups() (groups []discoveryv2.APIGroupDiscovery) {
-	all := slices.Clone(c.describe().groupVersions())
+	all := slices.Concat(c.describe().groupVersions(), groupVersionsOf(c.usageKinds()))
 	for _, offer := range c.Aggregator.Offers() {
 		claimed := groupVersion{offer.Spec.Group, offer.Spec.GroupPriorityMinimum, offer.Spec.VersionPriority, offer.Discovery}
 		all = append(slices.DeleteFunc(all, func(gv groupVersion) bool { return gv.name() == claimed.name() }), claimed)

@@ -16,8 +16,8 @@ import (
 	"github.com/proa-project/proa/internal/version"
 )
 
-// metrics has upstream's names and labels, so that its dashboards work.
-type metrics struct {
+// meters has upstream's names and labels, so that its dashboards work.
+type meters struct {
 	requests    *prometheus.CounterVec
 	durations   *prometheus.HistogramVec
 	longRunning *prometheus.GaugeVec
@@ -39,9 +39,9 @@ type outcomeSeries struct {
 	duration prometheus.Observer
 }
 
-func newMetrics(s *Server) *metrics {
+func newMetrics(s *Server) *meters {
 	labels := []string{"verb", "group", "version", "resource", "subresource", "scope", "component", "dry_run", "code"}
-	m := &metrics{
+	m := &meters{
 		requests: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "apiserver_request_total", Help: "Requests that have been answered."}, labels),
 		durations: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "apiserver_request_duration_seconds", Help: "How long requests took.",
@@ -106,7 +106,7 @@ func (o outcome) labels() []string {
 	}
 }
 
-func (m *metrics) observe(o outcome, took time.Duration) {
+func (m *meters) observe(o outcome, took time.Duration) {
 	found, known := m.series.Load(o)
 	if !known {
 		o.subresource = strings.Clone(o.subresource) // not the whole URL

@@ -37,6 +37,8 @@ type call struct {
 	// misleading is set if something other than the action could be read into the path.
 	misleading bool
 	kind       *kinds.Kind
+	// measures is set if the kind is one of metrics.k8s.io.
+	measures bool
 	// claimant is set if an aggregated server answers.
 	claimant *registrationv1.APIService
 	as       representation
@@ -141,6 +143,11 @@ func (c *call) locate() {
 	c.claimant = c.Aggregator.Claimant(schema.GroupVersion{Group: c.Resource.Group, Version: c.Version})
 	if c.claimant == nil && c.Resource.Resource != "" {
 		c.kind = c.API.Catalog().At(c.Resource.WithVersion(c.Version))
+		for _, kind := range c.usageKinds() {
+			if kind.Resource() == c.Resource && kind.Version == c.Version {
+				c.kind, c.measures = kind, true
+			}
+		}
 	}
 }
 
@@ -181,6 +188,8 @@ func (c *call) serveResource() error {
 	switch {
 	case !verbs.has(c.Verb):
 		return errMethod
+	case c.measures:
+		return c.serveUsage()
 	case c.Verb == "get":
 		return c.get()
 	case c.Verb == "list":

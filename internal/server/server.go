@@ -22,6 +22,7 @@ import (
 	"github.com/proa-project/proa/internal/api"
 	"github.com/proa-project/proa/internal/audit"
 	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/metrics"
 	"github.com/proa-project/proa/internal/overload"
 	"github.com/proa-project/proa/internal/server/openapi"
 )
@@ -31,6 +32,8 @@ type Config struct {
 	API        *api.API
 	Authority  *auth.Authority
 	Aggregator *aggregate.Aggregator
+	// Usage, if set, serves metrics.k8s.io until an APIService claims that.
+	Usage *metrics.Collector
 	// Auditor may be nil.
 	Auditor  *audit.Auditor
 	Overload overload.Options
@@ -49,7 +52,7 @@ type Config struct {
 type Server struct {
 	Config
 	http      *http.Server
-	metrics   *metrics
+	metrics   *meters
 	described atomic.Pointer[description]
 	openAPI   openapi.Library
 

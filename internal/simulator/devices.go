@@ -110,23 +110,39 @@ func devicesOf(node *corev1.Node) string {
 	return node.Annotations[DevicesAnnotation]
 }
 
+// SlicesOf returns those that a simulated node is to have.
+func SlicesOf(node *corev1.Node) ([]*resourcev1.ResourceSlice, error) {
+	specs, err := parseDevices(devicesOf(node))
+	all := make([]*resourcev1.ResourceSlice, len(specs))
+	for i, spec := range specs {
+		name := node.Name
+		spec.NodeName, spec.Pool = &name, resourcev1.ResourcePool{Name: name, Generation: 1, ResourceSliceCount: 1}
+		all[i] = &resourcev1.ResourceSlice{Spec: spec, ObjectMeta: metav1.ObjectMeta{
+			Name: fmt.Sprintf("%.180s-%s-%08x", name, spec.Driver, crc32.ChecksumIEEE([]byte(name+"/"+spec.Driver))), Labels: map[string]string{Label: "true"},
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: name, UID: node.UID, Controller: new(true)}},
+		}}
+	}
+	return all, err
+}
+
+// ClassOf returns the class of all the devices of a simulated driver.
+func ClassOf(driver string) *resourcev1.DeviceClass {
+	all := resourcev1.DeviceSelector{CEL: &resourcev1.CELDeviceSelector{Expression: "device.driver == " + strconv.Quote(driver)}}
+	return &resourcev1.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: driver}, Spec: resourcev1.DeviceClassSpec{Selectors: []resourcev1.DeviceSelector{all}}}
+}
+
 func decideDevices(env *loop.Env, name string) loop.Plan {
 	node := client.Get[*corev1.Node](env, object.Key{Name: name})
-	specs, err := parseDevices(devicesOf(node))
+	all, err := SlicesOf(node)
 	if err != nil {
 		return loop.Plan{} // mistakeIn tells of it
 	}
 	var steps []loop.Step
 	stale := client.List[*resourcev1.ResourceSlice](env, client.Scope{Node: name}.Query())
 	stale = slices.DeleteFunc(stale, func(slice *resourcev1.ResourceSlice) bool { return slice.Labels[Label] != "true" })
-	for _, spec := range specs {
-		meta := metav1.ObjectMeta{
-			Name: fmt.Sprintf("%.180s-%s-%08x", name, spec.Driver, crc32.ChecksumIEEE([]byte(name+"/"+spec.Driver))), Labels: map[string]string{Label: "true"},
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: name, UID: node.UID, Controller: new(true)}},
-		}
-		spec.NodeName, spec.Pool = &name, resourcev1.ResourcePool{Name: name, Generation: 1, ResourceSliceCount: 1}
-		stale = slices.DeleteFunc(stale, func(slice *resourcev1.ResourceSlice) bool { return slice.Name == meta.Name })
-		wanted := &resourcev1.ResourceSlice{ObjectMeta: meta, Spec: spec}
+	for _, wanted := range all {
+		spec := wanted.Spec
+		stale = slices.DeleteFunc(stale, func(slice *resourcev1.ResourceSlice) bool { return slice.Name == wanted.Name })
 		if found := client.Get[*resourcev1.ResourceSlice](env, object.KeyOf(wanted)); found == nil {
 			steps = append(steps, loop.Write(client.Create(wanted)))
 		} else if !equality.Semantic.DeepEqual(found.Spec, spec) || found.Labels[Label] != "true" || !metav1.IsControlledBy(found, node) {
@@ -134,9 +150,7 @@ func decideDevices(env *loop.Env, name string) loop.Plan {
 			steps = append(steps, loop.Write(client.Update(wanted)))
 		}
 		if client.Get[*resourcev1.DeviceClass](env, object.Key{Name: spec.Driver}) == nil {
-			all := resourcev1.DeviceSelector{CEL: &resourcev1.CELDeviceSelector{Expression: "device.driver == " + strconv.Quote(spec.Driver)}}
-			class := &resourcev1.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: spec.Driver}, Spec: resourcev1.DeviceClassSpec{Selectors: []resourcev1.DeviceSelector{all}}}
-			steps = append(steps, loop.Write(client.Create(class)))
+			steps = append(steps, loop.Write(client.Create(ClassOf(spec.Driver))))
 		}
 	}
 	for _, slice := range stale {

@@ -37,8 +37,13 @@ func ParseGroup(text string) (Group, error) {
 	if err != nil {
 		return Group{}, fmt.Errorf("%q is not a number of nodes: write as in 3,cpu=4,zone=a,zone=b", parts[0])
 	}
+	return ParseSettings(count, parts[1:])
+}
+
+// ParseSettings reads what follows the count.
+func ParseSettings(count int, parts []string) (Group, error) {
 	g := Group{Count: count, Capacity: corev1.ResourceList{}, Labels: map[string]string{}}
-	for _, part := range parts[1:] {
+	for _, part := range parts {
 		setting, value, _ := strings.Cut(strings.TrimSpace(part), "=")
 		if err := g.set(setting, value); err != nil {
 			return g, fmt.Errorf("%q: %w", part, err)
@@ -92,20 +97,25 @@ func Nodes(groups []Group) ([]*corev1.Node, error) {
 	numbered := map[string]int{}
 	for _, g := range groups {
 		g.Name = cmp.Or(g.Name, "sim")
-		if err := g.check(MaxNodes - len(nodes)); err != nil {
+		if err := g.Check(MaxNodes - len(nodes)); err != nil {
 			return nil, fmt.Errorf("cannot run %d simulated nodes named %q: %w", g.Count, g.Name, err)
 		}
 		digest := g.digest()
 		for i := range g.Count {
 			numbered[g.Name]++
-			nodes = append(nodes, g.node(g.Name+"-"+strconv.Itoa(numbered[g.Name]), digest, i))
+			zone := ""
+			if len(g.Zones) > 0 {
+				zone = g.Zones[i%len(g.Zones)]
+			}
+			node := g.Node(g.Name+"-"+strconv.Itoa(numbered[g.Name]), zone)
+			node.Annotations[GroupAnnotation], nodes = digest, append(nodes, node)
 		}
 	}
 	return nodes, nil
 }
 
-// check leaves labels and taints to the API, which says what is wrong with them.
-func (g Group) check(room int) error {
+// Check leaves labels and taints to the API, which says what is wrong with them.
+func (g Group) Check(room int) error {
 	if g.Count < 0 || g.Count > room {
 		return fmt.Errorf("choose from 0 to %d", room)
 	}
@@ -139,17 +149,18 @@ func (g Group) digest() string {
 	return fmt.Sprintf("%.4x", sha256.Sum256(fmt.Append(nil, capacity, g.Zones, g.Labels, g.Taints, g.Devices)))
 }
 
-func (g Group) node(name, digest string, i int) *corev1.Node {
+// Node returns one of the group's, in a zone or none.
+func (g Group) Node(name, zone string) *corev1.Node {
 	node := &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{}, Annotations: map[string]string{GroupAnnotation: digest}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{}, Annotations: map[string]string{}},
 		Spec:       corev1.NodeSpec{Taints: g.Taints},
 		Status:     corev1.NodeStatus{Capacity: withDefaults(g.Capacity, defaultCapacity)},
 	}
 	if maps.Copy(node.Labels, g.Labels); len(g.Devices) > 0 {
 		node.Annotations[DevicesAnnotation] = strings.Join(g.Devices, ",")
 	}
-	if node.Labels[Label] = "true"; len(g.Zones) > 0 {
-		node.Labels[corev1.LabelTopologyZone] = g.Zones[i%len(g.Zones)]
+	if node.Labels[Label] = "true"; zone != "" {
+		node.Labels[corev1.LabelTopologyZone] = zone
 	}
 	return node
 }

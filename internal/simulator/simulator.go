@@ -62,6 +62,10 @@ type Simulator struct {
 	mu       sync.Mutex
 	machines map[string]*machine
 	slots    slots
+
+	// These are RunDemand's alone. played has the keys of demands in an order that repeats.
+	demands map[workload]*demand
+	played  []workload
 }
 
 type machine struct {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -94,7 +95,11 @@ func TestDrivers(t *testing.T) {
 }
 
 func csiVolumes(d driven) {
-	installed := must(d.StorageV1().CSINodes().Get(d.t.Context(), d.node, metav1.GetOptions{})).Spec.Drivers
+	var installed []storagev1.CSINodeDriver
+	d.keepTrying("the driver in the CSINode", func() bool {
+		installed = must(d.StorageV1().CSINodes().Get(d.t.Context(), d.node, metav1.GetOptions{})).Spec.Drivers
+		return len(installed) > 0
+	})
 	if len(installed) != 1 || installed[0].NodeID != "machine-1" || *installed[0].Allocatable.Count != 8 {
 		d.t.Errorf("the CSINode has %v", installed)
 	}

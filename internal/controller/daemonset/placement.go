@@ -119,3 +119,11 @@ func nodeOf(pod *corev1.Pod) string {
 	}
 	return ""
 }
+
+// PodOn returns the Pod that a DaemonSet would put on a node, or nil.
+func PodOn(set *appsv1.DaemonSet, node *corev1.Node) *corev1.Pod {
+	if b := newBlueprint(set, ""); b.fit(node) == wanted {
+		return b.podFor(node.Name)
+	}
+	return nil
+}

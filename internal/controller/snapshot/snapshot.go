@@ -30,13 +30,13 @@ type controller struct {
 
 var (
 	byClaim = object.IndexBy(func(obj object.Object) string {
-		return snapshots.Field(obj, "spec", "source", "persistentVolumeClaimName")
+		return object.Text(obj, "spec", "source", "persistentVolumeClaimName")
 	})
 	byContent = object.IndexBy(func(obj object.Object) string {
-		return snapshots.Field(obj, "spec", "source", "volumeSnapshotContentName")
+		return object.Text(obj, "spec", "source", "volumeSnapshotContentName")
 	})
 	failing = object.IndexBy(func(obj object.Object) string {
-		if snapshots.Field(obj, "status", "error", "message") == "" {
+		if object.Text(obj, "status", "error", "message") == "" {
 			return ""
 		}
 		return "failing"
@@ -77,7 +77,7 @@ func (c *controller) changed(resource object.Resource, obj object.Object) {
 	case snapshots.Contents:
 		c.contents.Add(object.KeyOf(obj))
 		c.snapshots.Add(object.Key{
-			Namespace: snapshots.Field(obj, "spec", "volumeSnapshotRef", "namespace"), Name: snapshots.Field(obj, "spec", "volumeSnapshotRef", "name"),
+			Namespace: object.Text(obj, "spec", "volumeSnapshotRef", "namespace"), Name: object.Text(obj, "spec", "volumeSnapshotRef", "name"),
 		})
 		c.wake(object.Where(byContent, obj.GetName()))
 	default:

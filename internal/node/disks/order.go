@@ -7,9 +7,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 	"strings"
+
+	"github.com/proa-project/proa/internal/node/nodecall"
 )
 
 // Driver is the name of the built-in provisioner, and of its CSI driver.
@@ -68,31 +69,12 @@ func Send(ctx context.Context, node http.Handler, order Order) error {
 	if err != nil {
 		return err
 	}
-	answer := &reply{header: http.Header{}}
-	switch node.ServeHTTP(answer, request); answer.code {
+	switch answer := nodecall.Call(node, request, 64<<10); answer.Code {
 	case http.StatusNoContent:
 		return nil
 	case http.StatusNotFound:
 		return ErrNoStorage
+	default:
+		return answer.Failure()
 	}
-	status := struct{ Message string }{strings.TrimSpace(answer.text.String())}
-	_ = json.Unmarshal(answer.text.Bytes(), &status) // only a proxy answers with a Status
-	return fmt.Errorf("%.1000s", status.Message)
-}
-
-type reply struct {
-	header http.Header
-	code   int
-	text   bytes.Buffer
-}
-
-func (r *reply) Header() http.Header { return r.header }
-
-func (r *reply) WriteHeader(code int) { r.code = code }
-
-func (r *reply) Write(data []byte) (int, error) {
-	if r.text.Len() > 64<<10 {
-		return 0, errors.New("the answer is too long")
-	}
-	return r.text.Write(data)
 }

@@ -41,6 +41,8 @@ type Handler struct {
 	// Disks may be nil.
 	Disks http.Handler
 	Now   func() time.Time
+	// Simulated says that the runtime knows its use of CPU at any one moment.
+	Simulated bool
 }
 
 // ServeHTTP answers /healthz, /pods, /disks and /ACTION/NAMESPACE/POD[/CONTAINER].

@@ -1,8 +1,14 @@
 package endpoint
 
 import (
+	"context"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/metrics"
+	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/runtime"
 )
 
@@ -24,4 +30,22 @@ func resourceMetrics(p page, r *reading) {
 		}
 	}
 	p.series(time.Time{})("resource_scrape_error", "1 if some Pod could not be measured.", r.scrapeError())
+}
+
+// Sample implements metrics.Sampler, with the same numbers.
+func (h *Handler) Sample(ctx context.Context) (*metrics.Sample, error) {
+	r, err := h.read(ctx, client.List[*corev1.Pod](h.Cluster, client.Scope{Node: h.Node}.Query()), false)
+	if err != nil {
+		return nil, err
+	}
+	point := func(used runtime.Usage, started time.Time) metrics.Point {
+		return metrics.Point{At: r.at, Started: started, CPU: used.CPU, WorkingSet: used.WorkingSet, Millicores: used.Millicores}
+	}
+	sample := &metrics.Sample{Node: point(r.node.Usage, r.node.StartedAt), Containers: map[metrics.Container]metrics.Point{}, Simulated: h.Simulated}
+	for _, pod := range r.pods {
+		for _, c := range pod.used.Containers {
+			sample.Containers[metrics.Container{Pod: object.KeyOf(pod), Name: c.Name}] = point(c.Usage, c.StartedAt)
+		}
+	}
+	return sample, nil
 }

@@ -131,6 +131,8 @@ func (s *script) set(setting, value string) error {
 			return fmt.Errorf("%q is not a number from 0 to 255", value)
 		}
 		return nil
+	case "cpu-demand":
+		return errors.New("it belongs on the workload itself, not on its Pod template")
 	case "failing-hook":
 		if s.failingHook = value; value != postStart && value != preStop {
 			return fmt.Errorf("%q is neither %s nor %s", value, postStart, preStop)

@@ -37,15 +37,18 @@ type Runtime struct {
 	inUse     map[netip.Addr]bool
 	last      netip.Addr
 	exited    func(runtime.Container)
+	shares    map[types.UID]Share
+	// endedCPU is what the runs that are over have used.
+	endedCPU time.Duration
 }
 
 type run struct {
 	runtime.Container
-	script      script
-	timers      []func()
-	memoryLimit int64
-	outOfMemory bool
-	// earlierCPU is what it had used by usageSince, when its script last changed.
+	script                script
+	timers                []func()
+	cpuLimit, memoryLimit int64
+	outOfMemory           bool
+	// earlierCPU is what it had used by usageSince, when its rate last changed.
 	earlierCPU time.Duration
 	usageSince time.Time
 }
@@ -154,6 +157,7 @@ func (r *Runtime) RemoveSandbox(_ context.Context, pod types.UID) error {
 	r.stopSandbox(pod)
 	maps.DeleteFunc(r.runs, func(_ string, each *run) bool { return each.Pod == pod })
 	delete(r.sandboxes, pod)
+	delete(r.shares, pod)
 	return nil
 }
 
@@ -172,6 +176,7 @@ func (r *Runtime) StartContainer(_ context.Context, spec runtime.ContainerSpec) 
 	}}
 	r.runs[started.ID] = started
 	started.memoryLimit, started.usageSince = spec.Container.Resources.Limits.Memory().Value(), started.StartedAt
+	started.cpuLimit = spec.Container.Resources.Limits.Cpu().MilliValue()
 	r.enforceLimit(started)
 	r.endAfter(started, script.runFor, script.exitCode)
 	return started.Container, nil
@@ -197,7 +202,7 @@ func (r *Runtime) end(ending *run, code int32) {
 	for _, stop := range ending.timers {
 		stop()
 	}
-	if ending.outOfMemory {
+	if r.endedCPU += r.usageOf(ending).CPU; ending.outOfMemory {
 		code = killedCode
 	}
 	if ending.Exit = (&runtime.Exit{Code: code, Reason: "Error", At: r.clock.Now()}); code == 0 {

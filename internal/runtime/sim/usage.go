@@ -14,9 +14,42 @@ import (
 
 func (r *Runtime) usageOf(measured *run) runtime.Usage {
 	usage := measured.script.usage
+	if share := r.shares[measured.Pod]; share.Container == measured.Name {
+		usage.Millicores += share.Millicores
+	}
+	if measured.cpuLimit > 0 {
+		usage.Millicores = min(usage.Millicores, measured.cpuLimit)
+	}
 	usage.Memory, usage.RSS, usage.Tasks = usage.WorkingSet, usage.WorkingSet, 1
 	usage.CPU = measured.earlierCPU + r.clock.Now().Sub(measured.usageSince)/1000*time.Duration(usage.Millicores)
 	return usage
+}
+
+// closeBooks must come before anything that changes how much CPU a run uses.
+func (r *Runtime) closeBooks(of *run) {
+	of.earlierCPU, of.usageSince = r.usageOf(of).CPU, r.clock.Now()
+}
+
+// Share is a Pod's part in the demand on its workload. It comes on top of a container's script.
+type Share struct {
+	Container  string
+	Millicores int64
+}
+
+// SetShare holds until it is called again, through restarts of the container.
+func (r *Runtime) SetShare(pod types.UID, share Share) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.shares[pod] == share || r.sandboxes[pod] == nil {
+		return
+	}
+	for _, each := range r.runsOf(pod) {
+		r.closeBooks(each)
+	}
+	if r.shares == nil {
+		r.shares = map[types.UID]Share{}
+	}
+	r.shares[pod] = share
 }
 
 // Rescript implements node.Script. A container that now uses more memory than its limit is killed.
@@ -29,7 +62,7 @@ func (r *Runtime) Rescript(pod *corev1.Pod) (uses bool) {
 			continue
 		}
 		if script, err := r.scripts.of(pod, spec); err == nil {
-			each.earlierCPU, each.usageSince = r.usageOf(each).CPU, r.clock.Now()
+			r.closeBooks(each)
 			each.script.usage, each.script.diskBytes = script.usage, script.diskBytes
 			r.enforceLimit(each)
 		}
@@ -73,6 +106,7 @@ func (r *Runtime) NodeUsage(context.Context) (usage runtime.NodeUsage, _ error) 
 			usage.Disk.Used += each.script.diskBytes
 		}
 	}
+	usage.CPU += r.endedCPU
 	usage.Pods = usage.Usage
 	return usage, nil
 }
@@ -105,7 +139,8 @@ func (r *Runtime) Resize(_ context.Context, pod *corev1.Pod) error {
 		if limit > 0 && used > limit {
 			return fmt.Errorf("cannot decrease memory limits: attempting to set container %q memory limit (%d) below current usage (%d)", spec.Name, limit, used)
 		}
-		each.memoryLimit = limit
+		r.closeBooks(each)
+		each.memoryLimit, each.cpuLimit = limit, spec.Resources.Limits.Cpu().MilliValue()
 	}
 	return nil
 }

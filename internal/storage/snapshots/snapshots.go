@@ -7,12 +7,10 @@ import (
 
 	v1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/proa-project/proa/internal/client"
-	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/object"
 )
@@ -41,35 +39,15 @@ const (
 
 // View reads those of the kinds that are defined. The others have no objects.
 type View struct {
-	env     *loop.Env
-	watches map[object.Resource]*loop.Subscription
+	env *loop.Env
+	// Defined reports whether a kind can be read.
+	Defined func(object.Resource) bool
 }
 
 // Follow watches each kind while it is defined. When one has come, defined is called.
 func Follow(env *loop.Env, changed func(resource object.Resource, obj object.Object), defined func(object.Resource)) *View {
-	v := &View{env, map[object.Resource]*loop.Subscription{}}
-	all := []object.Resource{Classes, Contents, Snapshots}
-	// All are looked at together, so that none seems to be missing at a start.
-	review := func(_, _ object.Object) {
-		for _, resource := range all {
-			switch watch, exists := v.watches[resource], client.KindOf(env, resource) != nil; {
-			case watch == nil && exists:
-				v.watches[resource] = env.Watch(resource, client.Scope{}, func(old, obj object.Object) { changed(resource, loop.Latest(old, obj)) })
-				v.watches[resource].OnSynced(func() { defined(resource) })
-			case watch != nil && !exists:
-				watch.Cancel()
-				delete(v.watches, resource)
-			}
-		}
-	}
-	for _, resource := range all {
-		env.Watch(kinds.CustomResourceDefinition.Resource(), client.Scope{Name: resource.String()}, review)
-	}
-	return v
+	return &View{env, loop.WhileDefined(env, []object.Resource{Classes, Contents, Snapshots}, changed, defined)}
 }
-
-// Defined reports whether a kind can be read.
-func (v *View) Defined(resource object.Resource) bool { return v.watches[resource] != nil }
 
 // Keys names the objects that a query selects.
 func (v *View) Keys(resource object.Resource, q object.Query) (keys []object.Key) {
@@ -96,40 +74,16 @@ func (v *View) Class(name string) *v1.VolumeSnapshotClass {
 	return get[v1.VolumeSnapshotClass](v, Classes, object.Key{Name: name})
 }
 
-// get also returns nil for an object under a definition so foreign that it cannot be read.
 func get[T any](v *View, resource object.Resource, key object.Key) *T {
 	if !v.Defined(resource) || key.Name == "" {
 		return nil
 	}
-	obj, typed := v.env.Get(resource, key), new(T)
-	if data, err := json.Marshal(obj); obj == nil || err != nil || json.Unmarshal(data, typed) != nil {
-		return nil
-	}
-	return typed
-}
-
-// Field returns the text at a path in a custom object, for an index.
-func Field(obj object.Object, path ...string) string {
-	var value any = obj.(*object.Custom).Content
-	for _, name := range path {
-		fields, _ := value.(map[string]any)
-		value = fields[name]
-	}
-	text, _ := value.(string)
-	return text
+	return object.As[T](v.env.Get(resource, key))
 }
 
 // Create returns the write that makes an object of one of the kinds.
 func Create(resource object.Resource, kind string, obj object.Object) client.Write {
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
-	if err != nil {
-		panic(err) // these types always convert
-	}
-	custom := &object.Custom{Resource: resource, Content: content}
-	custom.SetGroupVersionKind(v1.SchemeGroupVersion.WithKind(kind))
-	custom.Name, custom.Annotations, custom.Finalizers = obj.GetName(), obj.GetAnnotations(), obj.GetFinalizers()
-	delete(content, "metadata")
-	return client.Create(custom)
+	return client.Create(object.NewCustom(resource, v1.SchemeGroupVersion.WithKind(kind), obj))
 }
 
 // Fields is a part of a merge patch.
