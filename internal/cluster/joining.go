@@ -14,6 +14,7 @@ import (
 	"github.com/proa-project/proa/internal/network/addressing"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/simulator"
+	"github.com/proa-project/proa/internal/storage"
 )
 
 // The ConfigMap of kube-system that holds the NodeTerms, and its key.
@@ -57,6 +58,9 @@ func (c *Cluster) RetireNodes(ctx context.Context, names ...string) error {
 			continue
 		}
 		c.Log.Warn("deleting a node that the last start had, and its Pods", "node", name)
+		for _, volume := range c.API.Reader().List(corev1.Resource("persistentvolumes"), storage.VolumesOn(name)) {
+			c.Log.Warn("a volume is out of reach until a start has its node again, as with the earlier --nodes", "volume", volume.GetName(), "node", name)
+		}
 		writes := []client.Write{client.Delete(node)}
 		for _, pod := range c.API.Reader().List(corev1.Resource("pods"), client.Scope{Node: name}.Query()) {
 			writes = append(writes, client.DeleteWith(pod, metav1.DeleteOptions{GracePeriodSeconds: new(int64)}))

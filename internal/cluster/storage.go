@@ -22,7 +22,9 @@ func (c *Cluster) runStorageParts(ctx context.Context) error {
 		c.Run("snapshot-controller", auth.Controller("snapshot-controller"), "snapshot-controller", snapshot.Run)
 	}
 	if !c.Enabled(Storage) {
-		return c.RemoveLeftovers(ctx, storageManager)
+		if err := c.RemoveLeftovers(ctx, storageManager); err != nil {
+			return err
+		}
 	}
 	c.Run(Storage, auth.Controller(Storage), storageManager, localstorage.Component(func(ctx context.Context, node string, order disks.Order) error {
 		handler := c.nodeHandler(node)
@@ -30,6 +32,6 @@ func (c *Cluster) runStorageParts(ctx context.Context) error {
 			return errors.New("it is not running")
 		}
 		return disks.Send(ctx, handler, order)
-	}))
+	}, c.Enabled(Storage)))
 	return nil
 }

@@ -24,6 +24,8 @@ import (
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/proa-project/proa/internal/auth"
+
+	"github.com/proa-project/proa/internal/mounts"
 )
 
 // Format is the version of the layout.
@@ -252,10 +254,13 @@ func (d *Dir) Lock() (release func(), err error) {
 }
 
 // Remove deletes what Proa keeps in the directory, and then the directory unless someone
-// has put other things there. Nothing may be mounted in it.
+// has put other things there. It deletes nothing while something is mounted inside a part.
 func (d *Dir) Remove() error {
 	found, err := os.ReadDir(d.Root)
 	if err != nil {
+		return err
+	}
+	if err := d.checkUnmounted(); err != nil {
 		return err
 	}
 	foreign := false
@@ -275,6 +280,19 @@ func (d *Dir) Remove() error {
 	}
 	if err := os.Remove(d.Root); !errors.Is(err, syscall.EBUSY) { // a mount point stays
 		return err
+	}
+	return nil
+}
+
+// checkUnmounted lets a part be a mount itself, as disks on a disk of their own are.
+func (d *Dir) checkUnmounted() error {
+	for _, part := range entries {
+		inside, _ := os.ReadDir(d.Path(part)) // a file has nothing inside
+		for _, entry := range inside {
+			if err := mounts.NoneIn(filepath.Join(d.Path(part), entry.Name())); entry.IsDir() && err != nil {
+				return fmt.Errorf("%w: unmount it, and try again", err)
+			}
+		}
 	}
 	return nil
 }

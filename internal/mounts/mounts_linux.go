@@ -119,6 +119,14 @@ func Shared(mount *mountinfo.Info) bool { return strings.Contains(mount.Optional
 
 // RemoveAll deletes a tree, unless something is mounted in it.
 func RemoveAll(dir string) error {
+	if err := NoneIn(dir); err != nil {
+		return err
+	}
+	return os.RemoveAll(dir)
+}
+
+// NoneIn fails if something is mounted in a tree.
+func NoneIn(dir string) error {
 	dir, err := Canonical(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -132,5 +140,5 @@ func RemoveAll(dir string) error {
 	if len(found) > 0 {
 		return fmt.Errorf("something is mounted at %s", found[0].Mountpoint)
 	}
-	return os.RemoveAll(dir)
+	return nil
 }

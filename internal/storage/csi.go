@@ -88,20 +88,29 @@ func NeedsAttaching(driver *storagev1.CSIDriver) bool {
 	return driver == nil || *driver.Spec.AttachRequired
 }
 
-// AttachmentsByVolume gives the name of the PersistentVolume, or the handle of an inline one.
-var AttachmentsByVolume = object.IndexBy(func(attachment *storagev1.VolumeAttachment) string {
+// attachmentsByVolume gives the name of the PersistentVolume, or the unique name of an inline one.
+var attachmentsByVolume = object.IndexBy(func(attachment *storagev1.VolumeAttachment) string {
 	if name := attachment.Spec.Source.PersistentVolumeName; name != nil {
 		return *name
 	}
-	return "^" + attachment.Spec.Source.InlineVolumeSpec.CSI.VolumeHandle
+	return string(UniqueName(attachment.Spec.Attacher, attachment.Spec.Source.InlineVolumeSpec.CSI.VolumeHandle))
 })
 
-// Attachments selects a disk's attachments to all nodes.
-func (d Disk) Attachments() object.Query {
-	if d.Inline {
-		return object.Where(AttachmentsByVolume, "^"+d.Spec.CSI.VolumeHandle)
+var volumesByDisk = object.IndexBy(func(volume *corev1.PersistentVolume) string {
+	if volume, err := Migrate(volume); err == nil && volume.Spec.CSI != nil {
+		return string(UniqueName(volume.Spec.CSI.Driver, volume.Spec.CSI.VolumeHandle))
 	}
-	return object.Where(AttachmentsByVolume, d.Name)
+	return ""
+})
+
+// Attachments returns those of a disk to all nodes, under whichever volumes name it.
+func Attachments(r client.Reader, disk *corev1.CSIPersistentVolumeSource) []*storagev1.VolumeAttachment {
+	unique := string(UniqueName(disk.Driver, disk.VolumeHandle))
+	all := client.List[*storagev1.VolumeAttachment](r, object.Where(attachmentsByVolume, unique))
+	for _, volume := range client.List[*corev1.PersistentVolume](r, object.Where(volumesByDisk, unique)) {
+		all = append(all, client.List[*storagev1.VolumeAttachment](r, object.Where(attachmentsByVolume, volume.Name))...)
+	}
+	return all
 }
 
 // Attached returns the CSI source that an attachment is of, or nil if its volume is gone.

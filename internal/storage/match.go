@@ -187,3 +187,19 @@ func Allows(class *storagev1.StorageClass, node *corev1.Node) bool {
 		})
 	})
 }
+
+// volumesByNode files a volume under every value that its affinity asks for.
+var volumesByNode = &object.Index{Values: func(obj object.Object) (values []string) {
+	if affinity := obj.(*corev1.PersistentVolume).Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
+		for _, term := range affinity.Required.NodeSelectorTerms {
+			for _, requirement := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+				values = append(values, requirement.Values...)
+			}
+		}
+	}
+	slices.Sort(values)
+	return slices.Compact(values)
+}}
+
+// VolumesOn selects the volumes whose affinity names a node.
+func VolumesOn(node string) object.Query { return object.Where(volumesByNode, node) }

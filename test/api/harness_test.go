@@ -63,8 +63,12 @@ func startOn(t *testing.T, backend store.Backend, flags ...string) *server {
 }
 
 func startWithout(t *testing.T, disabled []string, backend store.Backend, flags []string) *server {
+	return startAt(t, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), disabled, backend, flags)
+}
+
+func startAt(t *testing.T, now time.Time, disabled []string, backend store.Backend, flags []string) *server {
 	log := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
-	s := &server{t: t, clock: loop.NewVirtual(1, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), log), authority: must(auth.NewAuthority())}
+	s := &server{t: t, clock: loop.NewVirtual(1, now, log), authority: must(auth.NewAuthority())}
 	s.cluster = must(cluster.Start(t.Context(), cluster.Config{
 		Loop: s.clock.Loop, Backend: backend, Authority: s.authority, Log: log, Disable: disabled, Settings: must(settings.Parse(flags)),
 	}))

@@ -103,6 +103,11 @@ func csiVolumes(d driven) {
 	if len(installed) != 1 || installed[0].NodeID != "machine-1" || *installed[0].Allocatable.Count != 8 {
 		d.t.Errorf("the CSINode has %v", installed)
 	}
+	d.apply(d.csiClaim("mistyped", "readOnly: false", "") + "\n---\n" + podOf("mistyped", claiming("mistyped"), mounting))
+	d.attach("mistyped")
+	d.awaitEventOf("mistyped", "no such volume")
+	d.remove("mistyped")
+
 	// A call that never returns holds up only its own Pod.
 	d.apply(d.csiClaim("stuck", "volumeAttributes: {hang: 'yes'}", "") + "\n---\n" + podOf("stuck", claiming("stuck"), mounting))
 	d.attach("stuck")

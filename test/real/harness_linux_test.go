@@ -173,7 +173,7 @@ func (c *cluster) check(err error) {
 	}
 }
 
-var clusterKinds = []string{"Namespace", "PersistentVolume", "StorageClass", "CSIDriver", "DeviceClass", "ResourceSlice"}
+var clusterKinds = []string{"Namespace", "PersistentVolume", "StorageClass", "CSIDriver", "DeviceClass", "ResourceSlice", "VolumeSnapshotContent"}
 
 // apply applies each document of a manifest, in the default namespace unless it names one or its kind has none.
 func (c *cluster) apply(manifest string) {

@@ -18,6 +18,7 @@ var notOnContainerd = map[string]string{
 	"TestPodsComeBackAfterTheSupervisorIsKilled":              "there is no supervisor",
 	"TestDownPurgeLeavesNothing":                              "it surveys the host before containerd starts; TestPodsRunOnACRIRuntime does so after",
 	"TestThreeNodesMakeOneNetwork":                            "nodes on one machine cannot share a CRI runtime",
+	"TestLoadBringsPodsAndThenANode":                          "nodes on one machine cannot share a CRI runtime",
 	"TestMachinesJoinAndLeave":                                "the test host has one containerd",
 	"TestPodsAreLinkedByACNIPlugin":                           "containerd has its own CNI configuration",
 	"TestTwoClustersOfSeveralNodesShareAHost":                 "nodes on one machine cannot share a CRI runtime",

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -139,12 +140,20 @@ func readOnlyVolumes(c *cluster) {
 		output, _ := c.exec(pod, "cat", "/v/note", "then", "write", "/v/note", "again")
 		c.expectIn(pod, output, "writtenwrite: open /v/note: read-only file system")
 	}
+	c.apply(staticClaim("sealed", "mountOptions: [ro, noexec], local: {path: "+c.t.TempDir()+"}, "+anyNode, ""))
+	c.start(podOf("sealed", claiming("sealed"), mounting))
+	if mounts := c.do("sealed", "cat /proc/mounts"); !regexp.MustCompile(` /v \S+ ro,\S*noexec`).MatchString(mounts) {
+		c.t.Errorf("the options are lost:\n%s", mounts)
+	}
+	c.apply(staticClaim("odd", "mountOptions: [uid=7], local: {path: "+c.t.TempDir()+"}, "+anyNode, "") + "\n---\n" + podOf("odd", claiming("odd"), mounting))
+	c.awaitEventOf("odd", `"uid=7" means nothing`)
 }
 
 func volumeGroups(c *cluster) {
 	dir := c.t.TempDir()
 	outside := filepath.Join(c.t.TempDir(), "secret")
-	c.check(errors.Join(os.WriteFile(filepath.Join(dir, "old"), nil, 0o600), os.WriteFile(outside, nil, 0o600), os.Symlink(outside, filepath.Join(dir, "link"))))
+	c.check(errors.Join(os.WriteFile(filepath.Join(dir, "old"), nil, 0o600), os.WriteFile(outside, nil, 0o600), os.Symlink(outside, filepath.Join(dir, "link")),
+		os.Mkdir(filepath.Join(dir, "caf\xe9"), 0o700)))
 	c.apply(staticClaim("grouped", "local: {path: "+dir+"}, "+anyNode, ""))
 	c.start(podOf("member", "securityContext: {runAsUser: 1000, fsGroup: 2000}, "+claiming("grouped"), mounting))
 	c.sees("member", "write /v/old mine then write /v/new mine then owner /v/old then owner /v/new", "0:2000 1000:2000")
@@ -200,6 +209,10 @@ func consistentSnapshots(c *cluster) {
 	}
 	c.execUntil("busy", func(output string) bool { return must(strconv.Atoi(output)) > first+1 }, "cat", "/v/0")
 	c.remove("busy")
+
+	c.apply(`{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshotContent, metadata: {name: typo}, spec: {driver: local.proa, deletionPolicy: Retain,
+		volumeSnapshotRef: {namespace: default, name: typo}, source: {snapshotHandle: snapshot-typo@` + c.onlyNode().Name + `}}}`)
+	c.awaitEventOf("typo", "no such file")
 }
 
 // loopDevice returns one that holds a file of some size, until the test ends.
@@ -235,5 +248,15 @@ func nothingIsDeletedThroughAMount(c *cluster) {
 		_, err := c.CoreV1().PersistentVolumes().Get(c.t.Context(), volume, metav1.GetOptions{})
 		return apierrors.IsNotFound(err)
 	})
+	must(os.Stat(filepath.Join(precious, "file")))
+}
+
+func TestAPurgeDeletesNothingThroughAMount(t *testing.T) {
+	c, precious := realCluster(t), t.TempDir()
+	inside := filepath.Join(c.dir, "disks", "pvc-1", "inside")
+	c.shell(fmt.Sprintf("touch %s/file; mkdir -p %s; mount --bind %[1]s %[2]s", precious, inside))
+	output, _ := c.try("down", "--purge")
+	c.shell("umount " + inside)
+	c.expectIn("the refusal", output, "something is mounted at "+inside)
 	must(os.Stat(filepath.Join(precious, "file")))
 }

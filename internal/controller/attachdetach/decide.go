@@ -140,7 +140,7 @@ func (d *decision) await(n *need, attachment *storagev1.VolumeAttachment) {
 func (d *decision) attach(n *need, name string) {
 	unique := n.uniqueName()
 	if !storage.ForManyNodes(n.Spec.AccessModes) && len(n.Spec.AccessModes) > 0 {
-		if others := client.List[*storagev1.VolumeAttachment](d.env, n.Attachments()); len(others) > 0 {
+		if others := storage.Attachments(d.env, n.Spec.CSI); len(others) > 0 {
 			d.blocked[d.name] = true
 			d.tell(n, name, loop.Warning(nil, "FailedAttachVolume", "Multi-Attach error for volume %q %s", n.Name, d.holders(n, others[0].Spec.NodeName)))
 			return

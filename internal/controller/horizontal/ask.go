@@ -100,7 +100,11 @@ func (a asker) resource(name corev1.ResourceName, container string) question {
 
 func (a asker) custom(of object.Resource, name string, selector labels.Selector, metric v2.MetricIdentifier) question {
 	return fromAdapter("custom", metric, func(ctx context.Context, series labels.Selector) ([]metrics.Value, error) {
-		return a.source.Custom(ctx, of, object.Key{Namespace: a.namespace, Name: name}, selector, metric.Name, series)
+		list, err := a.source.Custom(ctx, of, object.Key{Namespace: a.namespace, Name: name}, selector, metric.Name, series)
+		if err == nil && name != "*" && len(list) != 1 {
+			err = fmt.Errorf("the custom metrics API server returned %d results when we asked for exactly one", len(list))
+		}
+		return list, err
 	})
 }
 

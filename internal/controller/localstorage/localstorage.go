@@ -8,6 +8,7 @@ package localstorage
 import (
 	"context"
 	"fmt"
+	"maps"
 	"time"
 
 	v1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
@@ -59,8 +60,9 @@ var unprovisioned = object.IndexBy(func(claim *corev1.PersistentVolumeClaim) str
 	return claim.Annotations[storage.Provisioner]
 })
 
-// Component returns the controller.
-func Component(send Sender) loop.Component {
+// Component returns the controller. Unless it is offered, it makes no class, and so only looks
+// after the volumes that there are.
+func Component(send Sender, offered bool) loop.Component {
 	return func(env *loop.Env) {
 		env.SetEventSource(corev1.EventSource{Component: disks.Driver})
 		c := &controller{
@@ -73,7 +75,12 @@ func Component(send Sender) loop.Component {
 			return q
 		}
 		c.claims, c.volumes, c.attachments, c.contents = queue(c.decideClaim), queue(c.decideVolume), queue(c.decideAttachment), queue(c.decideContent)
-		c.furnishings = loop.NewQueue(env, c.furnish)
+		c.furnishings = loop.NewQueue(env, func(resource object.Resource) loop.Plan {
+			if !offered {
+				return loop.Plan{}
+			}
+			return c.furnish(resource)
+		})
 		c.furnishings.Add(client.ResourceOf[*storagev1.CSIDriver]())
 		c.furnishings.Add(client.ResourceOf[*storagev1.StorageClass]())
 		c.view = snapshots.Follow(env, c.snapshotChanged, c.furnishings.Add)
@@ -98,11 +105,15 @@ func (c *controller) watch() {
 	loop.Watch(env, everywhere, func(old, attachment *storagev1.VolumeAttachment) {
 		if latest := loop.Latest(old, attachment); latest.Spec.Attacher == disks.Driver && latest.Spec.Source.PersistentVolumeName != nil {
 			c.attachments.Add(object.KeyOf(latest))
-			c.volumes.Add(object.Key{Name: *latest.Spec.Source.PersistentVolumeName})
+			if disk := storage.Attached(env, latest); disk != nil {
+				for _, volume := range client.List[*corev1.PersistentVolume](env, object.Where(volumesByHandle, disk.VolumeHandle)) {
+					c.volumes.Add(object.KeyOf(volume))
+				}
+			}
 		}
 	})
 	loop.Watch(env, everywhere, func(old, node *corev1.Node) {
-		if old == nil || node == nil {
+		if old == nil || node == nil || !maps.Equal(old.Labels, node.Labels) {
 			c.wakeUnprovisioned("")
 		}
 	})

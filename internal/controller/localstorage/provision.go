@@ -34,6 +34,9 @@ func (c *controller) decideClaim(key object.Key) loop.Plan {
 		return c.provision(claim)
 	}
 	if volume := storage.VolumeOf(c.env, claim); volume != nil && isOurs(volume) {
+		if plan, due := refuseAttributes(claim); due {
+			return plan
+		}
 		return c.resize(claim, volume)
 	}
 	delete(c.news, key)
@@ -113,7 +116,7 @@ func check(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) e
 	case len(class.Parameters) > 0:
 		return fmt.Errorf("%s takes no parameters, and the class has %s", disks.Driver, slices.Min(slices.Collect(maps.Keys(class.Parameters))))
 	case ptr.Deref(claim.Spec.VolumeAttributesClassName, "") != "":
-		return fmt.Errorf("%s takes no VolumeAttributesClass", disks.Driver)
+		return errAttributes
 	}
 	return checkSize(claim)
 }
@@ -151,6 +154,13 @@ func volumeFor(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClas
 	labels := []string{corev1.LabelHostname}
 	if disk.Node == "" {
 		labels = []string{simulator.Label, corev1.LabelTopologyZone}
+		for _, topology := range class.AllowedTopologies {
+			for _, requirement := range topology.MatchLabelExpressions {
+				if !slices.Contains(labels, requirement.Key) {
+					labels = append(labels, requirement.Key)
+				}
+			}
+		}
 	}
 	var term corev1.NodeSelectorTerm
 	for _, label := range labels {

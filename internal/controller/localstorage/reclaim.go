@@ -2,7 +2,6 @@ package localstorage
 
 import (
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/client"
@@ -37,7 +36,7 @@ func (c *controller) decideVolume(key object.Key) loop.Plan {
 		return loop.Do(keep(false)...)
 	case !deleted && len(keep(true)) > 0:
 		return loop.Do(keep(true)...)
-	case !claimed || !c.released(volume) || len(client.List[*storagev1.VolumeAttachment](c.env, storage.Disk{PersistentVolume: volume}.Attachments())) > 0:
+	case !claimed || !c.released(volume) || len(storage.Attachments(c.env, volume.Spec.CSI)) > 0:
 		return loop.Plan{}
 	case !deleted:
 		return loop.Do(loop.Write(client.DeleteWith(volume, *metav1.NewRVDeletionPrecondition(volume.ResourceVersion))))

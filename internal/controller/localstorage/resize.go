@@ -1,11 +1,15 @@
 package localstorage
 
 import (
+	"errors"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/node/disks"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/storage"
 )
@@ -39,4 +43,19 @@ func (c *controller) resize(claim *corev1.PersistentVolumeClaim, volume *corev1.
 			loop.Normal(claim, "FileSystemResizeRequired", "Require file system resize of volume on node"))
 	}
 	return loop.Plan{}
+}
+
+var errAttributes = errors.New(disks.Driver + " takes no VolumeAttributesClass")
+
+// refuseAttributes answers a bound claim that asks for a VolumeAttributesClass, or has ceased to.
+func refuseAttributes(claim *corev1.PersistentVolumeClaim) (plan loop.Plan, due bool) {
+	wanted, next := ptr.Deref(claim.Spec.VolumeAttributesClassName, ""), object.Shallow(claim)
+	if wanted == ptr.Deref(claim.Status.ModifyVolumeStatus, corev1.ModifyVolumeStatus{}).TargetVolumeAttributesClassName {
+		return plan, false
+	}
+	if next.Status.ModifyVolumeStatus = nil; wanted == "" {
+		return loop.Do(loop.Write(client.UpdateStatus(next))), true
+	}
+	next.Status.ModifyVolumeStatus = &corev1.ModifyVolumeStatus{TargetVolumeAttributesClassName: wanted, Status: corev1.PersistentVolumeClaimModifyVolumeInfeasible}
+	return loop.Do(loop.Write(client.UpdateStatus(next))).Then(loop.Record(loop.Warning(claim, "VolumeModifyFailed", "%v", errAttributes))), true
 }

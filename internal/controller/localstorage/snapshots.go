@@ -52,15 +52,18 @@ func (c *controller) decideContent(key object.Key) loop.Plan {
 		return loop.Plan{}
 	case given && !strings.HasPrefix(disk.Name, snapshotPrefix):
 		c.failures[key] = "the handle of a snapshot begins with " + snapshotPrefix
-	case given:
-		return loop.Do(report(snapshots.Fields{"readyToUse": true, "snapshotHandle": disk.String()}))
 	}
 	if failure, known := c.failures[key], ptr.Deref(content.Status, v1.VolumeSnapshotContentStatus{}).Error; failure != "" &&
 		(known == nil || ptr.Deref(known.Message, "") != failure) {
 		return loop.Do(report(snapshots.Fields{"readyToUse": false, "error": v1.VolumeSnapshotError{Message: &failure, Time: new(metav1.NewTime(c.env.Now()))}}))
 	}
 	source := content.Spec.Source.VolumeHandle
-	if source == nil {
+	if source == nil && strings.HasPrefix(disk.Name, snapshotPrefix) {
+		return loop.Do(c.order(disk, disks.Order{Find: true}, func(err error) {
+			c.failures[key] = "Failed to check and update snapshot content: " + err.Error()
+			c.warn(content, "SnapshotContentCheckandUpdateFailed", err)
+		})).Then(report(snapshots.Fields{"readyToUse": true, "snapshotHandle": disk.String(), "error": nil}))
+	} else if source == nil {
 		return loop.Plan{}
 	}
 	status := snapshots.Fields{"readyToUse": true, "snapshotHandle": disk.String(), "creationTime": c.env.Now().UnixNano(), "error": nil}

@@ -160,7 +160,7 @@ func (c *controller) decideScan(struct{}) loop.Plan {
 		return wait
 	}
 	if c.ledger() == nil {
-		return loop.Do(c.openLedger())
+		return loop.Do(c.openLedger().Done(func(client.Result) { c.scans.Add(struct{}{}) }))
 	}
 	c.scannedAt, c.changedAt, c.reviewAt = now, time.Time{}, time.Time{}
 	s := c.newScan()

@@ -15,6 +15,7 @@ import (
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/storage"
 )
 
 const (
@@ -51,19 +52,6 @@ func pinned(pod *corev1.Pod) string {
 	}
 	return ""
 }
-
-// volumesByNode files a volume under every value that its affinity asks for.
-var volumesByNode = &object.Index{Values: func(obj object.Object) (values []string) {
-	if affinity := obj.(*corev1.PersistentVolume).Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
-		for _, term := range affinity.Required.NodeSelectorTerms {
-			for _, requirement := range slices.Concat(term.MatchExpressions, term.MatchFields) {
-				values = append(values, requirement.Values...)
-			}
-		}
-	}
-	slices.Sort(values)
-	return slices.Compact(values)
-}}
 
 type candidate struct {
 	member
@@ -130,7 +118,7 @@ func (s *scan) holder(c candidate) string {
 		return "its last drain failed"
 	}
 	delete(s.spared, c.name)
-	for _, volume := range client.List[*corev1.PersistentVolume](s.env, object.Where(volumesByNode, c.name)) {
+	for _, volume := range client.List[*corev1.PersistentVolume](s.env, storage.VolumesOn(c.name)) {
 		if volume.Spec.ClaimRef != nil {
 			return "it holds the data of PersistentVolume " + volume.Name
 		}

@@ -5,6 +5,7 @@ package resourceclaim
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -129,7 +130,7 @@ func (c *controller) create(pod *corev1.Pod, entry *corev1.PodResourceClaim) loo
 	}
 	claim := &resourcev1.ResourceClaim{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: pod.Namespace, GenerateName: pod.Name + "-" + entry.Name + "-", OwnerReferences: []metav1.OwnerReference{adoption.Reference(pod)},
+			Namespace: pod.Namespace, GenerateName: prefixFor(pod.Name, entry.Name), OwnerReferences: []metav1.OwnerReference{adoption.Reference(pod)},
 			Labels: template.Spec.Labels, Annotations: maps.Clone(template.Spec.Annotations),
 		},
 		Spec: template.Spec.Spec,
@@ -187,4 +188,13 @@ func (c *controller) awaited(claim *resourcev1.ResourceClaim) bool {
 	return slices.ContainsFunc(client.List[*corev1.Pod](c.env, dra.Users(claim)), func(pod *corev1.Pod) bool {
 		return pod.Spec.NodeName == "" && !done(pod)
 	})
+}
+
+// prefixFor shortens both names alike, so that the generated one fits a label.
+func prefixFor(pod, claim string) string {
+	const room = 55
+	if total := len(pod) + len(claim); total > room {
+		pod, claim = strings.TrimRight(pod[:max(len(pod)*room/total, 1)], ".-"), claim[:max(len(claim)*room/total, 1)]
+	}
+	return pod + "-" + claim + "-"
 }

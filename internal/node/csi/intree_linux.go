@@ -44,8 +44,15 @@ func runMount(ctx context.Context, args ...string) error {
 	return nil
 }
 
+var bindOptions = strings.Fields("defaults ro rw exec noexec suid nosuid dev nodev atime noatime diratime nodiratime relatime strictatime")
+
 // Bind shows a directory at a target, with some options of mount.
 func Bind(ctx context.Context, source, target string, options []string) error {
+	for option := range strings.FieldsFuncSeq(strings.Join(options, ","), func(r rune) bool { return r == ',' }) {
+		if !slices.Contains(bindOptions, option) {
+			return fmt.Errorf("the mount option %q means nothing to a directory: choose from %s", option, strings.Join(bindOptions, ", "))
+		}
+	}
 	return mountOnce(target, func() error {
 		if len(options) == 0 {
 			return mounts.Mount(source, target, "", unix.MS_BIND, "")

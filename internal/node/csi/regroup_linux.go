@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"syscall"
 )
 
@@ -38,16 +39,30 @@ func regroup(ctx context.Context, dir string, group int64, onRootMismatch bool) 
 		return err
 	}
 	// The top comes last, so that it vouches for the rest only once that is done.
-	if err := fs.WalkDir(root.FS(), ".", func(path string, _ fs.DirEntry, err error) error {
-		if err == nil && path != "." {
-			err = errors.Join(ctx.Err(), give(path))
-		}
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		return err
-	}); err != nil {
+	if err := walk(root, ".", func(path string) error { return errors.Join(ctx.Err(), give(path)) }); err != nil {
 		return err
 	}
 	return give(".")
+}
+
+// walk visits what is below a directory, and passes over what vanishes. io/fs would refuse a name that is not UTF-8.
+func walk(root *os.Root, dir string, visit func(path string) error) error {
+	opened, err := root.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return err
+	}
+	entries, err := opened.ReadDir(-1)
+	if err := errors.Join(err, opened.Close()); err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		path := filepath.Join(dir, entry.Name())
+		if err = visit(path); err == nil && entry.IsDir() {
+			err = walk(root, path, visit)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
 }

@@ -11,6 +11,9 @@ import (
 	"strconv"
 	"strings"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	api "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
 	corev1 "k8s.io/api/core/v1"
@@ -168,9 +171,17 @@ func (r *remote) Unpublish(ctx context.Context, v Identity, at Places, last bool
 	seen := r.seen(v, at)
 	return r.call(ctx, func(ctx context.Context, node api.NodeClient) error {
 		_, err := node.NodeUnpublishVolume(ctx, &api.NodeUnpublishVolumeRequest{VolumeId: v.Handle, TargetPath: seen.Target})
-		if err == nil && last && seen.Staging != "" {
+		if unlessUnknown(err) == nil && last && seen.Staging != "" {
 			_, err = node.NodeUnstageVolume(ctx, &api.NodeUnstageVolumeRequest{VolumeId: v.Handle, StagingTargetPath: seen.Staging})
 		}
-		return err
+		return unlessUnknown(err)
 	})
+}
+
+// unlessUnknown forgives a driver that has never heard of a volume: it has nothing to undo.
+func unlessUnknown(err error) error {
+	if status.Code(err) == codes.NotFound {
+		return nil
+	}
+	return err
 }

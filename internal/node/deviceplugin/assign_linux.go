@@ -74,6 +74,7 @@ func (m *Manager) grant(ctx context.Context, g grant, count int, spare []string)
 	}
 	ctx, cancel := context.WithTimeout(ctx, plugins.Patience)
 	defer cancel()
+	g.PreStart = p.options.GetPreStartRequired()
 	if g.IDs, err = p.choose(ctx, g.IDs, free, count); err == nil {
 		g.Edits, err = m.allocate(ctx, p, g.IDs)
 	}
@@ -165,7 +166,9 @@ func (m *Manager) Equip(ctx context.Context, spec *runtime.ContainerSpec) error 
 		if g.Pod != spec.Pod.UID || g.Container != spec.Container.Name {
 			continue
 		}
-		if p := connected[g.Resource]; p != nil && p.options.GetPreStartRequired() {
+		if p := connected[g.Resource]; p == nil && g.PreStart {
+			return fmt.Errorf("the plugin for %s must be told of each start, and is not running", g.Resource)
+		} else if p != nil && p.options.GetPreStartRequired() {
 			ctx, cancel := context.WithTimeout(ctx, api.KubeletPreStartContainerRPCTimeoutInSecs*time.Second)
 			_, err := p.PreStartContainer(ctx, &api.PreStartContainerRequest{DevicesIds: g.IDs})
 			if cancel(); err != nil {

@@ -50,6 +50,7 @@ type grant struct {
 	Resource  corev1.ResourceName `json:"resource"`
 	IDs       []string            `json:"ids"`
 	Edits     plugins.Edits       `json:"edits"`
+	PreStart  bool                `json:"preStart,omitempty"`
 }
 
 type plugin struct {

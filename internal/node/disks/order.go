@@ -31,6 +31,8 @@ func (h Handle) String() string { return strings.TrimSuffix(h.Name+"@"+h.Node, "
 type Order struct {
 	Name   string `json:"name"`
 	Remove bool   `json:"remove,omitempty"`
+	// Find makes nothing, and fails unless the disk is there.
+	Find bool `json:"find,omitempty"`
 	// From, if set, names the disk of which it is to be a copy.
 	From string `json:"from,omitempty"`
 	// BlockBytes, if set, makes it a file of that size and not a directory.

@@ -1,12 +1,16 @@
 package disks
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"runtime"
+	"syscall"
 
 	copying "github.com/containerd/continuity/fs"
 	"golang.org/x/sys/unix"
@@ -65,7 +69,7 @@ func (s *Store) Obey(ctx context.Context, order Order) error {
 		return err
 	}
 	switch _, err := os.Lstat(path); {
-	case err != nil && !errors.Is(err, fs.ErrNotExist):
+	case order.Find, err != nil && !errors.Is(err, fs.ErrNotExist):
 		return err
 	case order.Remove == (err != nil):
 		return nil
@@ -114,9 +118,12 @@ func (s *Store) copy(ctx context.Context, from, to string) error {
 	if err != nil {
 		return fmt.Errorf("its source is not there: %w", err)
 	}
+	if err := checkRoom(ctx, source); err != nil {
+		return err
+	}
 	if err := s.Pause(ctx, s.Users(from), func() error {
 		if info.IsDir() {
-			return copying.CopyDir(to, source, copying.WithAllowXAttrErrors())
+			return copyTree(ctx, source, to)
 		}
 		// What a Pod has written to the device may not have reached the file.
 		if device, err := deviceOf(source); err != nil {
@@ -131,6 +138,34 @@ func (s *Store) copy(ctx context.Context, from, to string) error {
 		return err
 	}
 	return onOpen(to, unix.Syncfs)
+}
+
+// copyTree calls the host's program, because the library's syncs each file while the Pods wait.
+func copyTree(ctx context.Context, from, to string) error {
+	command := exec.CommandContext(ctx, "cp", "-a", "--", from, to)
+	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	runtime.LockOSThread() // the signal comes when the thread ends that started it
+	defer runtime.UnlockOSThread()
+	if output, err := command.CombinedOutput(); err != nil {
+		return fmt.Errorf("cp: %w: %.500s", err, bytes.TrimSpace(output))
+	}
+	return nil
+}
+
+// checkRoom keeps a copy from filling the disk that others write to, only to fail.
+func checkRoom(ctx context.Context, source string) error {
+	var disk unix.Statfs_t
+	if err := unix.Statfs(source, &disk); err != nil || disk.Type == unix.XFS_SUPER_MAGIC || uint32(disk.Type) == unix.BTRFS_SUPER_MAGIC {
+		return err // these share blocks
+	}
+	used, err := copying.DiskUsage(ctx, source)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil // its Pods are at work, and what was counted has to do
+	}
+	if free := int64(disk.Bavail) * int64(disk.Bsize); err == nil && used.Size > free { //nolint:unconvert // narrower on some processors
+		return fmt.Errorf("a copy takes %d MiB, and the disk has no room for that", used.Size>>20)
+	}
+	return err
 }
 
 // grow never shrinks a file, and keeps it to whole sectors.

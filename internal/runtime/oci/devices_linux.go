@@ -45,14 +45,29 @@ func (r *Runtime) addDevices(config *specs.Spec, spec runtime.ContainerSpec) err
 	if _, err := files.InjectDevices(config, names...); err != nil {
 		return fmt.Errorf("CDI device injection failed: %w", err)
 	}
-	for i, m := range config.Mounts {
-		if r.config.Locate != nil && !slices.ContainsFunc(before, func(own specs.Mount) bool { return own.Source == m.Source }) {
-			if config.Mounts[i].Source, err = r.config.Locate(m.Source); err != nil {
+	for _, named := range hostPaths(config) {
+		if r.config.Locate != nil && !slices.ContainsFunc(before, func(own specs.Mount) bool { return own.Source == *named }) {
+			if *named, err = r.config.Locate(*named); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// hostPaths returns the places where a CDI file can have named a file of the node.
+func hostPaths(config *specs.Spec) (paths []*string) {
+	for i := range config.Mounts {
+		paths = append(paths, &config.Mounts[i].Source)
+	}
+	if h := config.Hooks; h != nil {
+		for _, hooks := range [][]specs.Hook{h.Prestart, h.CreateRuntime, h.CreateContainer, h.Poststart, h.Poststop} { //nolint:staticcheck // CDI still offers it
+			for i := range hooks {
+				paths = append(paths, &hooks[i].Path)
+			}
+		}
+	}
+	return paths
 }
 
 // devicesAt describes a device of the host, or all those in a directory.

@@ -78,7 +78,7 @@ func (r *Runtime) addMounts(config *specs.Spec, at *stage, spec runtime.Containe
 		if spread != isolated && config.Linux.RootfsPropagation != bidirectional {
 			config.Linux.RootfsPropagation = spread
 		}
-		volume := bindMount(m.Target, source, spread, access(m.ReadOnly || m.Image != nil))
+		volume := bindMount(m.Target, source, append([]string{spread, access(m.ReadOnly || m.Image != nil)}, restrictionsOf(source)...)...)
 		list = slices.DeleteFunc(list, func(other specs.Mount) bool {
 			// The host's /dev comes with its own mounts.
 			return other.Destination == volume.Destination ||
@@ -206,4 +206,16 @@ func propagation(m runtime.Mount) (string, error) {
 		return fromHost, nil
 	}
 	return "", fmt.Errorf("path %q is mounted on %q but it is not a shared or slave mount", m.Source, holder.Mountpoint)
+}
+
+// restrictionsOf returns the options of a path's mount that crun would clear in binding it.
+func restrictionsOf(source string) (options []string) {
+	var mount unix.Statfs_t
+	_ = unix.Statfs(source, &mount) // the runtime tells of a source that is not there
+	for i, flag := range []int64{unix.ST_RDONLY, unix.ST_NOEXEC, unix.ST_NOSUID, unix.ST_NODEV} {
+		if int64(mount.Flags)&flag != 0 { //nolint:unconvert // narrower on some processors
+			options = append(options, []string{"ro", "noexec", "nosuid", "nodev"}[i])
+		}
+	}
+	return options
 }

@@ -22,6 +22,8 @@ import (
 type deviceDemand struct {
 	allocated   []*allocatedClaim
 	unallocated []*resourcev1.ResourceClaim
+	// mistaken holds the claims that the obstacle is about.
+	mistaken []*resourcev1.ResourceClaim
 	// outcomes is by node.
 	outcomes map[string]outcome
 	budget   *budget
@@ -73,6 +75,7 @@ func (d *Demand) surveyDevices() string {
 		}
 		for _, request := range choicesOf(claim) {
 			if _, err := (classLister{d.cluster}).Get(request.DeviceClassName); err != nil {
+				d.devices.mistaken = []*resourcev1.ResourceClaim{claim}
 				return fmt.Sprintf("request %s: %v", request.Name, err)
 			}
 		}
@@ -134,9 +137,9 @@ func (d *Demand) outcomeOn(node *corev1.Node) outcome {
 	case errors.Is(err, structured.ErrFailedAllocationOnNode):
 		known.reason = err.Error()
 	case err != nil: // such as a selector that fails on some device, which no other node makes up for
-		known.reason, d.obstacle = err.Error(), err.Error()
+		known.reason, d.obstacle, d.devices.mistaken = err.Error(), err.Error(), d.devices.unallocated
 	case len(results) != len(d.devices.unallocated):
-		known.reason = "cannot allocate all claims"
+		known.reason = notAllClaims
 	}
 	d.devices.outcomes[node.Name] = known
 	return known

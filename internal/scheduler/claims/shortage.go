@@ -2,6 +2,7 @@ package claims
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -16,6 +17,8 @@ import (
 // rememberedSelectors bounds stock.matching.
 const rememberedSelectors = 256
 
+const notAllClaims = "cannot allocate all claims"
+
 // Shortage is why a claim has no devices.
 type Shortage struct {
 	Claim   *resourcev1.ResourceClaim
@@ -24,35 +27,56 @@ type Shortage struct {
 
 // Shortages counts devices for each unallocated claim, if they were sought on some node and found on none.
 func (d *Demand) Shortages() (all []Shortage) {
-	if len(d.devices.outcomes) == 0 || d.obstacle != "" {
-		return nil
+	for _, claim := range d.devices.mistaken {
+		all = append(all, Shortage{claim, fmt.Sprintf("Pod %s cannot have its devices: %s", d.pod.Name, d.obstacle)})
 	}
+	if len(d.devices.outcomes) == 0 || d.obstacle != "" {
+		return all
+	}
+	special := ""
 	for _, found := range d.devices.outcomes {
 		if found.reason == "" {
 			return nil
+		} else if found.reason != notAllClaims {
+			special = max(special, ". On some node: "+found.reason)
 		}
 	}
 	for _, claim := range d.devices.unallocated {
 		var parts []string
 		for _, request := range choicesOf(claim) {
-			matching, wanted, free := d.matches(request), "all", 0
-			for _, id := range matching {
-				if !d.stock.state.AllocatedDevices.Has(id) {
+			matching, wanted, free, others := d.matches(request), "all", 0, map[string]int{}
+			for _, device := range matching {
+				switch _, shared := d.stock.state.AggregatedCapacity[device.id]; {
+				case d.stock.state.AllocatedDevices.Has(device.id):
+				case device.tainted:
+					others["tainted"]++
+				case shared:
+					others["shared already"]++
+				default:
 					free++
 				}
 			}
 			if request.Count > 0 {
 				wanted = fmt.Sprint(request.Count)
 			}
-			parts = append(parts, fmt.Sprintf("request %s of class %s: %s wanted, %d matching, %d of those free", request.Name, request.DeviceClassName, wanted, len(matching), free))
+			part := fmt.Sprintf("request %s of class %s: %s wanted, %d matching, %d of those free", request.Name, request.DeviceClassName, wanted, len(matching), free)
+			for _, state := range slices.Sorted(maps.Keys(others)) {
+				part += fmt.Sprintf(", %d %s", others[state], state)
+			}
+			parts = append(parts, part)
 		}
-		all = append(all, Shortage{claim, fmt.Sprintf("No node that suits Pod %s can provide its devices. In the whole cluster, %s", d.pod.Name, strings.Join(parts, "; "))})
+		all = append(all, Shortage{claim, fmt.Sprintf("No node that suits Pod %s can provide its devices. In the whole cluster, %s%s", d.pod.Name, strings.Join(parts, "; "), special)})
 	}
 	return all
 }
 
+type match struct {
+	id      structured.DeviceID
+	tainted bool
+}
+
 // matches lists the published devices that pass the selectors of a request and its class.
-func (d *Demand) matches(request resourcev1.DeviceSubRequest) []structured.DeviceID {
+func (d *Demand) matches(request resourcev1.DeviceSubRequest) []match {
 	var expressions []string
 	if class, err := (classLister{d.cluster}).Get(request.DeviceClassName); err == nil {
 		for _, selector := range slices.Concat(class.Spec.Selectors, request.Selectors) {
@@ -68,7 +92,7 @@ func (d *Demand) matches(request resourcev1.DeviceSubRequest) []structured.Devic
 		for _, device := range slice.Spec.Devices {
 			input := cel.Device{Driver: slice.Spec.Driver, AllowMultipleAllocations: device.AllowMultipleAllocations, Attributes: device.Attributes, Capacity: device.Capacity}
 			if !slices.ContainsFunc(expressions, func(expression string) bool { return !d.passes(expression, input) }) {
-				found = append(found, structured.MakeDeviceID(slice.Spec.Driver, slice.Spec.Pool.Name, device.Name))
+				found = append(found, match{structured.MakeDeviceID(slice.Spec.Driver, slice.Spec.Pool.Name, device.Name), len(device.Taints) > 0})
 			}
 		}
 	}

@@ -32,13 +32,13 @@ type stock struct {
 	state            structured.AllocatedState
 	compiled         *cel.Cache
 	// matching remembers the devices that some selectors match, until the slices change.
-	matching map[string][]structured.DeviceID
+	matching map[string][]match
 }
 
 func newStock() stock {
 	return stock{
 		written: map[types.UID]*resourcev1.AllocationResult{}, counted: map[types.UID]*resourcev1.AllocationResult{},
-		matching: map[string][]structured.DeviceID{},
+		matching: map[string][]match{},
 		state: structured.AllocatedState{
 			AllocatedDevices: sets.Set[structured.DeviceID]{}, AllocatedSharedDeviceIDs: sets.Set[structured.SharedDeviceID]{},
 			AggregatedCapacity: structured.NewConsumedCapacityCollection(),

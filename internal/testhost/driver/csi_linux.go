@@ -11,6 +11,9 @@ import (
 	"strconv"
 	"strings"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -60,6 +63,9 @@ func unmount(target string) error {
 }
 
 func (csiDriver) NodeStageVolume(ctx context.Context, r *csi.NodeStageVolumeRequest) (*csi.NodeStageVolumeResponse, error) {
+	if r.VolumeId == unknownVolume {
+		return nil, errUnknownVolume
+	}
 	if r.VolumeContext["hang"] != "" {
 		fmt.Println("hanging")
 		<-ctx.Done()
@@ -97,6 +103,9 @@ func (csiDriver) NodePublishVolume(_ context.Context, r *csi.NodePublishVolumeRe
 }
 
 func (csiDriver) NodeUnpublishVolume(_ context.Context, r *csi.NodeUnpublishVolumeRequest) (*csi.NodeUnpublishVolumeResponse, error) {
+	if r.VolumeId == unknownVolume {
+		return nil, errUnknownVolume
+	}
 	err := unmount(r.TargetPath)
 	if removal := os.Remove(r.TargetPath); !os.IsNotExist(removal) {
 		err = errors.Join(err, removal)
@@ -108,3 +117,7 @@ func (csiDriver) NodeExpandVolume(_ context.Context, r *csi.NodeExpandVolumeRequ
 	bytes := r.CapacityRange.RequiredBytes
 	return &csi.NodeExpandVolumeResponse{CapacityBytes: bytes}, os.WriteFile(path.Join(r.VolumePath, "size"), fmt.Append(nil, bytes), 0o644)
 }
+
+const unknownVolume = "mistyped"
+
+var errUnknownVolume = status.Error(codes.NotFound, "no such volume")
