@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"k8s.io/client-go/rest"
 
@@ -119,7 +120,10 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	c.parts.ScaleNodes(pools, cmp.Or(c.host, &hostnode.Host{}).Machine)
+	pooled, err := c.parts.ScaleNodes(ctx, pools, cmp.Or(c.host, &hostnode.Host{}).Machine)
+	if err != nil {
+		return err
+	}
 	if c.dir != nil && !options.InMemory {
 		if err := c.recordPlan(config.Plan); err != nil {
 			return err
@@ -129,6 +133,13 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 		if err := c.keepKubeconfig(); err != nil {
 			return err
 		}
+	}
+	// A pool that fails tells of that itself, and is no reason not to start.
+	const poolPatience = 30 * time.Second
+	patient, cancel := context.WithTimeout(ctx, poolPatience) //nolint:forbidigo // this cluster is on the wall clock
+	defer cancel()
+	if len(pooled) > 0 && c.parts.AwaitReady(patient, pooled) != nil {
+		c.log.Warn("the first nodes of a pool are not Ready yet")
 	}
 	return c.parts.AwaitReady(ctx, append(nodes, realNodes...))
 }

@@ -67,7 +67,10 @@ func TestACommandProvidesNodesAndIsBackedOffWhenItFails(t *testing.T) {
 	after(time.Minute, "remove")
 	told("node cloud-1 was not Ready after 15m0s")
 	after(20*time.Minute, "add")
-	c.Apply(`{apiVersion: v1, kind: Node, metadata: {name: cloud-1, labels: {sim.proa/node: "true"}}}`)
+	c.Apply(`{apiVersion: v1, kind: Node, metadata: {name: cloud-1, labels: {sim.proa/node: "true"}},
+		spec: {taints: [{key: startup-taint.cluster-autoscaler.kubernetes.io/cni, effect: NoSchedule}]}}`)
+	after(5 * time.Minute)
+	c.Apply(`{apiVersion: v1, kind: Node, metadata: {name: cloud-1, labels: {sim.proa/node: "true"}}, spec: {taints: [{key: rented, effect: NoSchedule}]}}`)
 	after(time.Hour)
 	if node, err := api.Nodes().Get(t.Context(), "cloud-1", metav1.GetOptions{}); err != nil || len(node.Spec.Taints) != 1 || node.Labels[corev1.LabelTopologyZone] != "a" {
 		t.Fatalf("got %v, %v", node, err)

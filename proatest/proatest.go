@@ -120,7 +120,9 @@ func (c *Cluster) start(chosen choices) error {
 	if _, err := c.parts.KeepSimNodes(context.Background(), chosen.groups()); err != nil {
 		return err
 	}
-	c.parts.ScaleNodes(chosen.pools, nil)
+	if _, err := c.parts.ScaleNodes(context.Background(), chosen.pools, nil); err != nil {
+		return err
+	}
 	if err := c.time.Settle(); err != nil {
 		return err
 	}

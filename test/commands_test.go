@@ -111,8 +111,8 @@ func (c *command) startCluster() error {
 	if err := c.start(int(c.number("nodes", 0)), config); err != nil {
 		return err
 	}
-	c.cluster.ScaleNodes(pools, nil)
-	return nil
+	_, err = c.cluster.ScaleNodes(context.Background(), pools, nil)
+	return err
 }
 
 func (c *command) advance() error {

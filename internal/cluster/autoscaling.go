@@ -1,7 +1,13 @@
 package cluster
 
 import (
+	"context"
+
 	"cmp"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/proa-project/proa/internal/object"
 
 	"github.com/proa-project/proa/internal/admission"
 	"github.com/proa-project/proa/internal/auth"
@@ -39,9 +45,25 @@ const nodeAutoscaler = "node-autoscaler"
 func (c *Cluster) StopScalingNodes() { c.Loop.Stop(nodeAutoscaler) }
 
 // ScaleNodes starts the node autoscaler, if there are pools. machine provides those that are real.
-func (c *Cluster) ScaleNodes(pools []nodepool.Pool, machine nodepool.Provider) {
-	if len(pools) > 0 {
-		allocatable := cmp.Or(c.NodeSettings, kubeletconfig.Default()).Allocatable
-		c.Run(nodeAutoscaler, auth.Controller(nodeAutoscaler), "proa-node-autoscaler", nodepool.Component(nodepool.Config{Pools: pools, Machine: machine, Allocatable: allocatable}))
+// It returns the nodes that are about to be there, of the pools that begin with this start.
+func (c *Cluster) ScaleNodes(ctx context.Context, pools []nodepool.Pool, machine nodepool.Machine) (first []string, err error) {
+	var writes []client.Write
+	begun := map[string]bool{}
+	for _, node := range c.API.Reader().List(corev1.Resource("nodes"), object.Query{}) {
+		if spared := nodepool.Spared(node.(*corev1.Node)); spared != nil {
+			writes = append(writes, client.Update(spared))
+		}
+		begun[node.GetLabels()[nodepool.Label]] = true
 	}
+	if err := c.tidy(ctx, writes); err != nil || len(pools) == 0 {
+		return nil, err
+	}
+	for _, pool := range pools {
+		if pool.Command == "" && !begun[pool.Name] {
+			first = append(first, pool.First()...)
+		}
+	}
+	config := nodepool.Config{Pools: pools, Machine: machine, Allocatable: cmp.Or(c.NodeSettings, kubeletconfig.Default()).Allocatable}
+	c.Run(nodeAutoscaler, auth.Controller(nodeAutoscaler), "proa-node-autoscaler", nodepool.Component(config))
+	return first, nil
 }

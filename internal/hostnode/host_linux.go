@@ -34,7 +34,7 @@ type Host struct {
 	// Nodes names the nodes.
 	Nodes []string
 	// Machine adds and removes those of the pools.
-	Machine nodepool.Provider
+	Machine nodepool.Machine
 }
 
 // networkUser is who reads Services, Nodes and policies for a node's kernel.

@@ -18,7 +18,7 @@ var errNotLinux = errors.New("real nodes need Linux: use --sim-nodes")
 // Host cannot be had off Linux.
 type Host struct {
 	Nodes   []string
-	Machine nodepool.Provider
+	Machine nodepool.Machine
 }
 
 // Remote cannot be had off Linux.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -109,8 +110,15 @@ func (s *spokes) run(name string) error {
 	return nil
 }
 
-// Capacity implements nodepool.Measurer.
+// Capacity implements nodepool.Machine.
 func (s *spokes) Capacity() corev1.ResourceList { return s.capacity.DeepCopy() }
+
+// Running implements nodepool.Machine.
+func (s *spokes) Running() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Sorted(maps.Keys(s.running))
+}
 
 // Add implements nodepool.Provider.
 func (s *spokes) Add(ctx context.Context, node *corev1.Node) error {

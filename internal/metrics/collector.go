@@ -3,6 +3,7 @@
 package metrics
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
@@ -68,6 +69,8 @@ type rate struct {
 type rates struct {
 	node *rate
 	pods map[object.Key][]rate
+	// young is how long it is until a container that was left out for its age would count, or 0.
+	young time.Duration
 }
 
 func (c *Collector) gaugeOf(node string) *gauge {
@@ -116,7 +119,7 @@ func (c *Collector) ratesOf(ctx context.Context, name string, window time.Durati
 	g.Lock()
 	defer g.Unlock()
 	now := c.Clock.Now()
-	if now.Sub(g.readAt) < freshFor {
+	if now.Sub(g.readAt) < cmp.Or(g.rates.young, freshFor) {
 		return g.rates
 	}
 	before := g.last
@@ -161,13 +164,17 @@ func ratesBetween(before, after *Sample) rates {
 	if before != nil {
 		earlier = *before
 	}
-	all, incomplete := rates{between("", earlier.Node, after.Node), map[object.Key][]rate{}}, []object.Key{}
+	all, incomplete := rates{node: between("", earlier.Node, after.Node), pods: map[object.Key][]rate{}}, []object.Key{}
 	for container, to := range after.Containers {
 		from := earlier.Containers[container]
 		if to.Started.After(from.At) {
 			from = Point{At: to.Started}
 		}
-		if used := between(container.Name, from, to); used != nil && to.At.Sub(to.Started) >= youngest {
+		wait := min(youngest-to.At.Sub(to.Started), youngest)
+		if wait > 0 {
+			all.young = max(all.young, wait, glance)
+		}
+		if used := between(container.Name, from, to); used != nil && wait <= 0 {
 			all.pods[container.Pod] = append(all.pods[container.Pod], *used)
 		} else {
 			incomplete = append(incomplete, container.Pod)

@@ -187,7 +187,8 @@ func listenApart() (namespace netns.NsHandle, socket *net.UDPConn, err error) {
 }
 
 func arrives(from, to *net.UDPConn, address netip.Addr) bool {
-	const tries, patience = 4, 50 * time.Millisecond
+	// A busy kernel can take a second to let a new link send.
+	const tries, patience = 24, 50 * time.Millisecond
 	for range tries {
 		_, _ = from.WriteToUDPAddrPort([]byte{0}, netip.AddrPortFrom(address, to.LocalAddr().(*net.UDPAddr).AddrPort().Port())) // What counts is whether it arrives.
 		_ = to.SetReadDeadline(time.Now().Add(patience))                                                                        //nolint:forbidigo // it waits for the kernel

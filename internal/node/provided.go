@@ -51,7 +51,7 @@ func (a *agent) provide(state *podState, v *corev1.Volume) ([]loop.Step, error) 
 	s, err := a.sourceOf(state, v)
 	switch {
 	case mounted && (err != nil || p.published == nil), !mounted && state.ending():
-		return nil, nil
+		return nil, nil //nolint:nilerr // the mount tells of it
 	case mounted && (p.republishAt.IsZero() || a.env.Now().Before(p.republishAt)):
 		state.volumesDueBy(p.republishAt)
 		return a.grow(state, p, s)

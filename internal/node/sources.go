@@ -61,7 +61,7 @@ func (a *agent) sourceOf(state *podState, v *corev1.Volume) (s source, err error
 	key := object.Key{Namespace: pod.Namespace, Name: storage.ClaimName(pod, v)}
 	if s, err = a.claimed(state, v, key); err != nil && !errors.Is(err, errUnsynced) {
 		const format = "Unable to attach or mount volumes: unmounted volumes=[%s], unattached volumes=[], failed to process volumes=[%[1]s]: error processing PVC %s: %w"
-		err = mountError{fmt.Errorf(format, v.Name, key, err)}
+		err = mountError{fmt.Errorf(format, v.Name, key, err)} //nolint:staticcheck // as upstream words it
 	}
 	return s, err
 }

@@ -1,23 +1,11 @@
 package object
 
 import (
-	"encoding/json"
-
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// As reads a custom object into a Go type. It returns nil for none, and for one under a
-// definition so foreign that it cannot be read.
-func As[T any](obj Object) *T {
-	typed := new(T)
-	if data, err := json.Marshal(obj); obj == nil || err != nil || json.Unmarshal(data, typed) != nil {
-		return nil
-	}
-	return typed
-}
-
-// NewCustom is the reverse of As. It panics on a type that has no JSON.
+// NewCustom makes a custom object of a Go value. It panics on a type that has no JSON.
 func NewCustom(collection Resource, kind schema.GroupVersionKind, typed any) *Custom {
 	custom := &Custom{Resource: collection}
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)

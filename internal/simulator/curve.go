@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/resource"
+	"github.com/proa-project/proa/internal/wire"
 )
 
 const (
@@ -66,7 +66,7 @@ func (c *curve) add(entry string) (err error) {
 		c.period = p.at
 		return nil
 	}
-	cores, err := resource.ParseQuantity(amount)
+	cores, err := wire.ParseQuantity(amount)
 	if err != nil || cores.Sign() < 0 || cores.AsApproximateFloat64() > mostCores {
 		return fmt.Errorf("an amount is up to %d CPUs, as in 250m or 4", mostCores)
 	}

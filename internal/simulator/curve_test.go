@@ -17,6 +17,7 @@ func TestCurves(t *testing.T) {
 		"1, 2":                 `"2": each point needs a later time`,
 		"5=1":                  "a time is whole seconds",
 		"1, 1ms=repeat":        "a time is whole seconds",
+		"1e-999999999":         "an amount is up to",
 		"1m=-1":                "an amount is up to",
 		"1m=repeat":            "an amount is up to",
 		"1, 1m=repeat, 2m=1":   "nothing may follow",

@@ -1,7 +1,6 @@
 package simulator
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -141,7 +140,10 @@ func (d *demands) share(playing *demand, millicores int64, ready []*corev1.Pod) 
 	before := playing.nodes
 	playing.nodes = map[types.UID]string{}
 	for _, pod := range ready {
-		container := cmp.Or(pod.Annotations["kubectl.kubernetes.io/default-container"], pod.Spec.Containers[0].Name)
+		chosen := func(c corev1.Container) bool {
+			return c.Name == pod.Annotations["kubectl.kubernetes.io/default-container"]
+		}
+		container := pod.Spec.Containers[max(slices.IndexFunc(pod.Spec.Containers, chosen), 0)].Name
 		set(pod.UID, pod.Spec.NodeName, sim.Share{Container: container, Millicores: millicores / int64(len(ready))})
 		playing.nodes[pod.UID] = pod.Spec.NodeName
 		delete(before, pod.UID)

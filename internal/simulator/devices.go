@@ -19,6 +19,7 @@ import (
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/wire"
 )
 
 // DevicesAnnotation lists a node's devices, with commas between entries such as
@@ -84,7 +85,7 @@ func parseAmount(text string) (resource.Quantity, error) {
 	if number := strings.TrimRight(text, "kKMGTPi"); number == text || number == "" || strings.Trim(number, "0123456789.") != "" {
 		return resource.Quantity{}, resource.ErrFormatWrong
 	}
-	return resource.ParseQuantity(text)
+	return wire.ParseQuantity(text)
 }
 
 // publishDevices stands in for the drivers that an annotation names. Like them, it undoes edits.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/proa-project/proa/internal/admission"
 	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/wire"
 )
 
 // Plugin stands in for the add-on's webhook.
@@ -51,9 +52,9 @@ func check(_ context.Context, r *admission.Request) error {
 	if r.Resource != Autoscalers || r.Object.GetDeletionTimestamp() != nil {
 		return nil
 	}
-	a := object.As[Autoscaler](r.Object)
+	a := wire.As[Autoscaler](r.Object)
 	if a == nil {
-		return r.Forbid("a field has the wrong type")
+		return r.Forbid("a field has the wrong type, or a number too many digits")
 	}
 	for _, horizontal := range r.Cluster.List(Horizontals, object.Query{Namespace: r.Key.Namespace}) {
 		warn(a, horizontal.(*v2.HorizontalPodAutoscaler))
@@ -72,6 +73,10 @@ func check(_ context.Context, r *admission.Request) error {
 
 func (p Policy) mistake() string {
 	for _, name := range (Policy{}).Resources() {
+		const vast = 1e15
+		if p.MinAllowed.Name(name, "").AsApproximateFloat64() > vast || p.MaxAllowed.Name(name, "").AsApproximateFloat64() > vast {
+			return fmt.Sprintf("a bound of %s may be at most 1P", name)
+		}
 		if _, capped := p.MaxAllowed[name]; capped && Amount(p.MaxAllowed, name) < max(Amount(p.MinAllowed, name), 1) {
 			return fmt.Sprintf("maxAllowed %s must be positive, and no less than minAllowed", name)
 		}

@@ -50,7 +50,7 @@ spec:
                   minReplicas: {type: integer, format: int32, minimum: 1, description: The fewest Pods at which one is updated. The default is 2.}
                   evictAfterOOMSeconds: {type: integer, format: int32, minimum: 1, description: A container that runs out of memory within this time is updated at once. The default is 600.}
                   evictionRequirements:
-                    description: All must hold for a Pod to be evicted.
+                    description: All must hold for a Pod to be updated.
                     type: array
                     items:
                       type: object

@@ -56,8 +56,22 @@ func bounds(ranges []object.Object, of corev1.LimitType, name corev1.ResourceNam
 	return least, most
 }
 
+// steepest returns the most times its request that the LimitRanges let a limit be.
+func steepest(ranges []object.Object, of corev1.LimitType, name corev1.ResourceName) float64 {
+	ratio := math.Inf(1)
+	for _, obj := range ranges {
+		for _, item := range obj.(*corev1.LimitRange).Spec.Limits {
+			if stated, has := item.MaxLimitRequestRatio[name]; has && item.Type == of {
+				ratio = min(ratio, stated.AsApproximateFloat64())
+			}
+		}
+	}
+	return ratio
+}
+
 // Size returns a Pod's containers as the recommendation would have them. It keeps within the
-// namespace's LimitRanges, since a Pod outside them could not be made.
+// namespace's LimitRanges, since a Pod outside them could not be made. A Pod that it has
+// sized is left as it is, or evictions would never end.
 func (a *Autoscaler) Size(cluster object.Reader, pod *corev1.Pod) []corev1.Container {
 	if pod.Spec.Resources != nil {
 		return pod.Spec.Containers
@@ -73,7 +87,8 @@ func (a *Autoscaler) Size(cluster object.Reader, pod *corev1.Pod) []corev1.Conta
 			}
 			requests, limits = requests+Amount(c.Resources.Requests, name), limits+Amount(c.Resources.Limits, name)
 		}
-		if least, most := bounds(ranges, corev1.LimitTypePod, name); requests >= least && (most == 0 || max(requests, limits) <= most) {
+		least, most := bounds(ranges, corev1.LimitTypePod, name)
+		if requests >= least && (most == 0 || max(requests, limits) <= most) && float64(limits)/float64(max(requests, 1)) <= steepest(ranges, corev1.LimitTypePod, name) {
 			sized = tried
 		}
 	}
@@ -96,18 +111,18 @@ func (p Policy) size(now corev1.ResourceRequirements, name corev1.ResourceName, 
 	switch {
 	case limit == 0:
 	case p.ControlledValues == "RequestsOnly":
-		target = min(target, limit)
+		target = between(target, int64(math.Ceil(float64(limit)/steepest(ranges, corev1.LimitTypeContainer, name))), limit)
 	case request == 0 || request == limit:
 		limit = target
-	default:
+	case target == request:
+	case most > 0 && float64(limit)*float64(target)/float64(request) >= float64(most):
 		// The proportion stays, so a limit that would be too high brings the request down with it.
-		ratio := float64(limit) / float64(request)
-		if most > 0 {
-			target = max(min(target, int64(float64(most)/ratio)), least, 1)
+		if limit != most {
+			request = max(int64(math.Ceil(float64(request)*float64(most)/float64(limit))), least)
 		}
-		if target != request {
-			limit = between(int64(min(float64(target)*ratio, math.MaxInt64/1000)), target, most)
-		}
+		target, limit = min(request, target), most
+	default:
+		limit = max(int64(min(float64(limit)*float64(target)/float64(request), math.MaxInt64/1000)), target)
 	}
 	now.Requests, now.Limits = set(now.Requests, target), set(now.Limits, limit)
 	return now

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/wire"
 )
 
 // Workloads are the built-in kinds that can stand between a target and its Pods.
@@ -42,7 +43,7 @@ var byTarget = &object.Index{Values: func(obj object.Object) []string {
 // Targeting returns the autoscalers of a workload that act on its Pods, the oldest first.
 func Targeting(cluster object.Reader, namespace, kind, name string) (all []*Autoscaler) {
 	for _, obj := range cluster.List(Autoscalers, object.Query{Namespace: namespace, Index: byTarget, Value: kind + "/" + name}) {
-		if a := object.As[Autoscaler](obj); a != nil && a.Mode() != Off && a.DeletionTimestamp == nil {
+		if a := wire.As[Autoscaler](obj); a != nil && a.Mode() != Off && a.DeletionTimestamp == nil {
 			all = append(all, a)
 		}
 	}

@@ -109,9 +109,10 @@ func (a *Autoscaler) Mode() string {
 // PolicyFor returns the policy of a container.
 func (a *Autoscaler) PolicyFor(container string) (found Policy) {
 	for _, policy := range a.Spec.ResourcePolicy.ContainerPolicies {
-		if policy.ContainerName == container {
+		switch policy.ContainerName {
+		case container:
 			return policy
-		} else if policy.ContainerName == "*" {
+		case "*":
 			found = policy
 		}
 	}

@@ -10,6 +10,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 const maxDigits, maxExponentDigits = 1000, 4
@@ -19,7 +21,7 @@ var errVast = fmt.Errorf("a number or quantity may have at most %d digits in a r
 // CheckQuantities refuses a quantity such as 1e-999999999, which takes hours to parse or
 // compare. The same text may well be a commit's hash, so only the type of example can tell:
 // a copy with each such number spoiled is decoded, to see whether a quantity objects.
-func (f Format) CheckQuantities(data []byte, example runtime.Object) error {
+func (f Format) CheckQuantities(data []byte, example any) error {
 	if !hasQuantities(reflect.TypeOf(example)) {
 		return nil
 	}
@@ -27,11 +29,11 @@ func (f Format) CheckQuantities(data []byte, example runtime.Object) error {
 	if spoiled == nil {
 		return nil
 	}
-	trial := reflect.New(reflect.TypeOf(example).Elem()).Interface().(runtime.Object)
+	trial := reflect.New(reflect.TypeOf(example).Elem()).Interface()
 	var err error
 	switch {
 	case f == Protobuf:
-		err = DecodeProtobuf(spoiled, trial)
+		err = DecodeProtobuf(spoiled, trial.(runtime.Object))
 	case !json.Valid(spoiled) && json.Valid(data): // it was a bare number
 		return errVast
 	default:
@@ -41,6 +43,24 @@ func (f Format) CheckQuantities(data []byte, example runtime.Object) error {
 		return errVast
 	}
 	return nil
+}
+
+// ParseQuantity is for one that the API has taken as mere text, as in an annotation or a name.
+func ParseQuantity(text string) (resource.Quantity, error) {
+	if spoilVastNumbers([]byte(text)) != nil {
+		return resource.Quantity{}, errVast
+	}
+	return resource.ParseQuantity(text)
+}
+
+// As reads a custom object into a Go type. It returns nil for none, and for one under a
+// definition so foreign that it cannot be read.
+func As[T any](obj object.Object) *T {
+	typed := new(T)
+	if data, err := json.Marshal(obj); obj == nil || err != nil || JSON.CheckQuantities(data, typed) != nil || json.Unmarshal(data, typed) != nil {
+		return nil
+	}
+	return typed
 }
 
 // withQuantities maps a reflect.Type to whether it has any.

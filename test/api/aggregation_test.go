@@ -20,7 +20,7 @@ import (
 // covers: extend.aggregation
 func TestAnAPIServiceHandsAGroupToAnotherServer(t *testing.T) {
 	s := start(t)
-	s.pass(0)
+	s.letPass(0)
 
 	// The server knows the front proxy as real ones do: by what the cluster publishes.
 	published := must(s.CoreV1().ConfigMaps("kube-system").Get(t.Context(), "extension-apiserver-authentication", metav1.GetOptions{})).Data
@@ -51,12 +51,12 @@ func TestAnAPIServiceHandsAGroupToAnotherServer(t *testing.T) {
 		"group": "weather.test", "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 100,
 		"service": {"namespace": "default", "name": "weather", "port": %d}, "caBundle": %q}}`,
 		backend.Listener.Addr().(*net.TCPAddr).Port, base64.StdEncoding.EncodeToString(authority.Certificate)))
-	s.pass(0)
+	s.letPass(0)
 	s.expect(200, "ServiceNotFound", "GET", registrations+"/v1.weather.test", "")
 	s.expect(503, "", "GET", storms, "")
 
 	s.expect(201, "", "POST", services, `{"metadata": {"name": "weather"}, "spec": {"type": "ExternalName", "externalName": "localhost"}}`)
-	s.pass(0)
+	s.letPass(0)
 	before := s.revision()
 	s.expect(200, `"reason":"Passed"`, "GET", registrations+"/v1.weather.test", "")
 	s.expect(200, "POST"+storms+" [admin] [system:masters system:authenticated] [] [] [X509SHA256=", "POST", storms, "{}",
@@ -74,11 +74,11 @@ func TestAnAPIServiceHandsAGroupToAnotherServer(t *testing.T) {
 	jo.fetch(404, "", "/apis/weather.test/v1/namespaces/default/storms/a/proxy/%2e%2e/../../../other/storms")
 
 	hung.Store(true) // and is given five seconds
-	s.pass(30 * time.Second)
+	s.letPass(30 * time.Second)
 	s.expect(200, "FailedDiscoveryCheck", "GET", registrations+"/v1.weather.test", "")
 	s.expect(200, `"freshness":"Stale"`, "GET", "/apis", "", "Accept", "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList")
 	hung.Store(false)
-	s.pass(time.Second)
+	s.letPass(time.Second)
 	s.expect(200, "GET", "GET", storms, "")
 
 	s.expect(200, "", "DELETE", registrations+"/v1.weather.test", "")

@@ -86,6 +86,8 @@ func TestCostlyInputIsRefusedAndStoresNothing(t *testing.T) {
 		"many faults":   {"POST", widgets, "", strings.Replace(freeWidget("n", "{}"), `"free": {}`, `"ports": [`+numbered(10_000, `{"name": "%d", "port": true}`)+"]", 1), 422, "more"},
 		"vast quantity": {"POST", nodes, "", `{"metadata": {"name": "n"}, "status": {"capacity": {"cpu": "1e-999999999"}}}`, 400, exponent},
 		"long quantity": {"POST", nodes, "", `{"metadata": {"name": "n"}, "status": {"capacity": {"cpu": "1` + strings.Repeat("0", 1e6) + `"}}}`, 400, "at most 1000 digits"},
+		"vast page": {"POST", "/api/v1/namespaces/default/podtemplates", "", `{"metadata": {"name": "n"}, "template": {"spec": {"containers":
+			[{"name": "c", "image": "app", "resources": {"limits": {"cpu": "1", "hugepages-1e-999999999": "1"}}}]}}}`, 422, "not positive integer multiple"},
 		"vast number":   {"POST", nodes, "", `{"metadata": {"name": "n"}, "status": {"capacity": {"cpu": 1E999999999}}}`, 400, exponent},
 		"vast applied":  {"PATCH", nodes + "/n?fieldManager=m", applyYAML, `{apiVersion: v1, kind: Node, status: {capacity: {cpu: "1e-999999999"}}}`, 400, exponent},
 		"vast protobuf": {"POST", nodes, runtime.ContentTypeProtobuf, "k8s\x00" + within(within("cpu", 1)+within("1e-999999999", 2, 1), 2, 3, 1), 400, exponent},

@@ -136,7 +136,7 @@ func (s *server) addAdapter(cases map[string]*scalingCase) {
 			"groupPriorityMinimum": 100, "versionPriority": 100, "service": {"namespace": "default", "name": "adapter", "port": %d}, "caBundle": %q}}`,
 			name, group, version, backend.Listener.Addr().(*net.TCPAddr).Port, base64.StdEncoding.EncodeToString(authority.Certificate)))
 	}
-	s.pass(0)
+	s.letPass(0)
 }
 
 // stage sets the cases up on a cluster in which nothing but an autoscaler would touch them.

@@ -11,34 +11,27 @@ import (
 
 const usageAPI = "/apis/metrics.k8s.io/v1beta1"
 
-func (s *server) pass(d time.Duration) {
-	s.t.Helper()
-	if err := s.clock.Advance(d); err != nil {
-		s.t.Fatal(err)
-	}
-}
-
 // covers: observe.metrics-server
 func TestUsageIsMeasuredWhenAskedAndNotKept(t *testing.T) {
 	s := startWhole(t)
 	s.addSimNodes(1)
-	s.pass(0)
+	s.letPass(0)
 	const pods, measured = "/api/v1/namespaces/default/pods", usageAPI + "/namespaces/default/pods"
 	s.expect(201, "", "POST", pods, `{"metadata": {"name": "web", "labels": {"app": "web"}, "annotations": {"sim.proa/cpu": "200m", "sim.proa/memory": "64Mi"}},
 		"spec": {"containers": [{"name": "app", "image": "app", "resources": {"limits": {"cpu": "500m"}}}]}}`)
 	use := func(cpu string) {
 		s.expect(200, "", "PATCH", pods+"/web", fmt.Sprintf(`{"metadata": {"annotations": {"sim.proa/cpu": %q}}}`, cpu), "Content-Type", "application/merge-patch+json")
 	}
-	s.pass(0)
+	s.letPass(0)
 	s.expect(404, `podmetrics.metrics.k8s.io \"default/web\" not found`, "GET", measured+"/web", "")
 	s.expect(404, `pods \"none\" not found`, "GET", measured+"/none", "")
 
-	s.pass(15 * time.Second)
+	s.letPass(10 * time.Second)
 	before := s.revision()
-	s.expect(200, `"window":"15s","containers":[{"name":"app","usage":{"cpu":"200m","memory":"64Mi"}}]`, "GET", measured+"/web", "")
+	s.expect(200, `"window":"10s","containers":[{"name":"app","usage":{"cpu":"200m","memory":"64Mi"}}]`, "GET", measured+"/web", "")
 	s.expect(200, `"usage":{"cpu":"200m","memory":"64Mi"}`, "GET", usageAPI+"/nodes/sim-1", "")
 	s.expect(200, `"items":[]`, "GET", usageAPI+"/pods?labelSelector=app%3Ddb", "")
-	s.expect(200, `["web","200m","64Mi","15s"]`, "GET", measured, "", "Accept", "application/json;as=Table;v=v1;g=meta.k8s.io")
+	s.expect(200, `["web","200m","64Mi","10s"]`, "GET", measured, "", "Accept", "application/json;as=Table;v=v1;g=meta.k8s.io")
 	s.expect(200, "PodMetricsList", "GET", measured, "", "Accept", "application/vnd.kubernetes.protobuf")
 	s.expect(405, "", "GET", measured+"?watch=1", "")
 	s.expect(405, "", "DELETE", measured+"/web", "")
@@ -47,15 +40,15 @@ func TestUsageIsMeasuredWhenAskedAndNotKept(t *testing.T) {
 	}
 
 	// An answer stands until the next is due, which is an average, and is held to the limit.
-	s.pass(10 * time.Second)
+	s.letPass(10 * time.Second)
 	use("3")
 	s.expect(200, `"cpu":"200m"`, "GET", measured+"/web", "")
-	s.pass(5 * time.Second)
+	s.letPass(5 * time.Second)
 	s.expect(200, `"cpu":"300m"`, "GET", measured+"/web", "")
 	// Of a time in which nobody asked, nothing is known.
-	s.pass(time.Hour)
+	s.letPass(time.Hour)
 	use("10m")
-	s.pass(0)
+	s.letPass(0)
 	s.expect(200, `"cpu":"10m"`, "GET", measured+"/web", "")
 
 	jo := s.asUser("jo")
@@ -80,7 +73,7 @@ func TestAnAutoscalerNeedsASourceAndTakesAnyThatIsRegistered(t *testing.T) {
 				{"type": "Pods", "pods": {"metric": {"name": "requests"}, "target": {"type": "AverageValue", "averageValue": "1"}}},
 				{"type": "Resource", "resource": {"name": "memory", "target": {"type": "AverageValue", "averageValue": "1Mi"}}},
 				{"type": "External", "external": {"metric": {"name": "web"}, "target": {"type": "AverageValue", "averageValue": "10"}}}]}}`)
-		s.pass(time.Minute)
+		s.letPass(time.Minute)
 		s.expect(200, "no custom metrics API (custom.metrics.k8s.io) registered", "GET", scaler+"/web", "")
 		s.expect(200, "could not find the requested resource (get web.external.metrics.k8s.io)", "GET", "/api/v1/events", "")
 		if disabled != nil {
@@ -90,7 +83,7 @@ func TestAnAutoscalerNeedsASourceAndTakesAnyThatIsRegistered(t *testing.T) {
 
 		s.addAdapter(map[string]*scalingCase{"web": {totals: []string{"20", "10"}, pods: []casePod{{name: "made-up", milli: 7}}}})
 		s.expect(200, "made-up", "GET", usageAPI+"/namespaces/default/pods?labelSelector=case%3Dweb", "")
-		s.pass(15 * time.Second)
+		s.letPass(15 * time.Second)
 		s.expect(200, `"replicas":3`, "GET", web+"/web/scale", "")
 		s.expect(200, `"memory","current":{"averageValue":"7m"}`, "GET", scaler+"/web", "")
 	}

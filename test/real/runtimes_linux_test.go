@@ -19,6 +19,7 @@ var notOnContainerd = map[string]string{
 	"TestDownPurgeLeavesNothing":                              "it surveys the host before containerd starts; TestPodsRunOnACRIRuntime does so after",
 	"TestThreeNodesMakeOneNetwork":                            "nodes on one machine cannot share a CRI runtime",
 	"TestLoadBringsPodsAndThenANode":                          "nodes on one machine cannot share a CRI runtime",
+	"TestARealPoolKeepsItsNodeWithoutAStore":                  "nodes on one machine cannot share a CRI runtime",
 	"TestMachinesJoinAndLeave":                                "the test host has one containerd",
 	"TestPodsAreLinkedByACNIPlugin":                           "containerd has its own CNI configuration",
 	"TestTwoClustersOfSeveralNodesShareAHost":                 "nodes on one machine cannot share a CRI runtime",

@@ -77,7 +77,7 @@ func TestLoadBringsPodsAndThenANode(t *testing.T) {
 	twoReady := func(pods []*corev1.Pod) bool { return len(pods) == 2 && ready(pods[0]) && ready(pods[1]) }
 	c.awaitPods("a second Pod", func(pods []*corev1.Pod) bool { return len(pods) == 2 })
 	c.awaitPods("a node for it", twoReady)
-	if added := must(c.CoreV1().Nodes().Get(t.Context(), "pool-1", metav1.GetOptions{})); added.Labels["spare"] != "yes" || added.Status.Capacity.Cpu().IsZero() {
+	if added := must(c.CoreV1().Nodes().Get(t.Context(), "pool-1", metav1.GetOptions{})); added.Labels["spare"] != "yes" || added.Labels[corev1.LabelHostname] != "pool-1" || added.Status.Capacity.Cpu().IsZero() {
 		t.Errorf("the new node is %v", added)
 	}
 
@@ -92,5 +92,20 @@ func TestLoadBringsPodsAndThenANode(t *testing.T) {
 	c.keepTrying("the node's going", func() bool { return len(must(c.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})).Items) == 1 })
 	if left := must(os.ReadDir(filepath.Join(c.dir, "nodes"))); len(left) != 1 {
 		t.Errorf("the data directory still has %v", left)
+	}
+}
+
+func TestARealPoolKeepsItsNodeWithoutAStore(t *testing.T) {
+	testhost.Require(t)
+	c := newCluster(t)
+	for range 2 {
+		c.up("--in-memory", "--node-pool", "1-1,real")
+		c.run("image", "load", testhost.Archive(t, appImage))
+		c.apply(claim("data", "1Gi", ""))
+		c.start(podOf("user", "terminationGracePeriodSeconds: 0, nodeSelector: {autoscaler.proa/pool: pool, kubernetes.io/os: linux}, "+claiming("data"), mounting))
+		if nodes := must(c.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})).Items; len(nodes) != 2 {
+			t.Errorf("there are %d nodes", len(nodes))
+		}
+		c.run("down")
 	}
 }

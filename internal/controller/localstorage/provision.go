@@ -136,13 +136,16 @@ func (c *controller) nodeFor(claim *corev1.PersistentVolumeClaim, class *storage
 		if node == nil {
 			return nil, fmt.Errorf("node %q not found", name)
 		}
+		if node.Labels[corev1.LabelHostname] == "" {
+			return nil, fmt.Errorf("node %q lacks the label %s", name, corev1.LabelHostname)
+		}
 		if source.Name == "" || source.Node != "" || simulator.Simulated(node) {
 			return node, nil
 		}
 	}
 	// Nothing says where its Pods can run, so the choice is blind.
 	nodes := slices.DeleteFunc(client.List[*corev1.Node](c.env, object.Query{}), func(node *corev1.Node) bool {
-		return !storage.Allows(class, node) || source.Name != "" && !simulator.Simulated(node)
+		return node.Labels[corev1.LabelHostname] == "" || !storage.Allows(class, node) || source.Name != "" && !simulator.Simulated(node)
 	})
 	if len(nodes) == 0 {
 		return nil, errors.New("no node can have it")

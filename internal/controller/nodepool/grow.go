@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -45,7 +46,8 @@ func (s *scan) grow() {
 			m := s.nextMember(p, s.zonesOf(p)[0])
 			m.since = m.since.Add(-p.Boot) // the least that a pool has is there from the start
 			s.trial.add(s.template(m))
-			s.members, s.lines[m.name] = append(s.members, m), m.line()
+			s.members = append(s.members, m)
+			s.note(m.name, m.line())
 		}
 	}
 	pending := slices.DeleteFunc(client.List[*corev1.Pod](s.env, object.Where(unplaced, "true")), func(pod *corev1.Pod) bool { return isExpendable(pod) || ofTheNode(pod) })
@@ -73,7 +75,7 @@ func (s *scan) grow() {
 		before := s.size(best)
 		chosen := s.try(best, pending)
 		for _, m := range chosen.nodes {
-			s.lines[m.name] = m.line()
+			s.note(m.name, m.line())
 		}
 		for _, pod := range chosen.helped {
 			s.tell(loop.Normal(pod, "TriggeredScaleUp", "pod triggered scale-up: [{%s %d->%d (max: %d)}]", best.Name, before, s.size(best), best.Max))
@@ -160,13 +162,18 @@ func (s *scan) zonesOf(p *pool) []string {
 
 // nextMember takes the lowest number that nothing is left of.
 func (s *scan) nextMember(p *pool, zone string) member {
-	taken := map[string]bool{}
-	for _, m := range s.members {
-		taken[m.name] = true
+	n := 1
+	// Those below one that this scan has chosen have been tried.
+	for _, m := range slices.Backward(s.members) {
+		if m.pool == p && s.lines[m.name] == "" {
+			n, _ = strconv.Atoi(strings.TrimPrefix(m.name, p.Name+"-"))
+			n++
+			break
+		}
 	}
-	for n := 1; ; n++ {
+	for ; ; n++ {
 		m := member{fmt.Sprint(p.Name, "-", n), p, ordered, s.now, zone}
-		if !taken[m.name] && s.nodeOf(m) == nil && len(s.env.List(corev1.Resource("pods"), client.Scope{Node: m.name}.Query())) == 0 {
+		if s.lines[m.name] == "" && s.nodeOf(m) == nil && len(s.env.List(corev1.Resource("pods"), client.Scope{Node: m.name}.Query())) == 0 {
 			return m
 		}
 	}

@@ -45,6 +45,7 @@ func (h hook) run(ctx context.Context, verb string, node *corev1.Node) error {
 	command := exec.CommandContext(ctx, string(h), verb, node.Name)
 	command.Stdin, command.Stdout, command.Stderr, command.WaitDelay = bytes.NewReader(input), output, output, time.Second
 	command.Env = append(os.Environ(), "PROA_POOL="+node.Labels[Label], "PROA_ZONE="+node.Labels[corev1.LabelTopologyZone])
+	endWhole(command)
 	if err := command.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		return fmt.Errorf("%s %s %s: %w: %s", h, verb, node.Name, err, lastWords(output))
 	}

@@ -4,6 +4,7 @@
 package nodepool
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -36,14 +37,18 @@ const (
 type Config struct {
 	Pools []Pool
 	// Machine provides the nodes of the pools that are real.
-	Machine Provider
+	Machine Machine
 	// Allocatable says what a node of some capacity is expected to leave for Pods.
 	Allocatable func(capacity corev1.ResourceList) corev1.ResourceList
 }
 
-// Measurer is a Provider that knows the capacity of its nodes.
-type Measurer interface {
+// Machine is the Provider of real nodes.
+type Machine interface {
+	Provider
+	// Capacity is that of each of its nodes.
 	Capacity() corev1.ResourceList
+	// Running names them.
+	Running() []string
 }
 
 // pool is a Pool, and what has been learnt of it since the last restart.
@@ -61,20 +66,22 @@ type pool struct {
 
 type controller struct {
 	Config
-	env   *loop.Env
-	pools []*pool
-	scans *loop.Queue[struct{}]
-	lives *loop.Queue[string]
+	env    *loop.Env
+	pools  []*pool
+	scans  *loop.Queue[struct{}]
+	lives  *loop.Queue[string]
+	writes *loop.Queue[struct{}]
+	// unwritten holds the lines that are on their way to the ledger.
+	unwritten map[string]string
 
 	scannedAt, changedAt, grewAt time.Time
 	// reviewAt is when a scan would decide otherwise though nothing has changed.
 	reviewAt time.Time
 	// unneeded holds since when each node could have gone, and spared until when one is left alone.
 	unneeded, spared map[string]time.Time
-	// abandoned holds the orders that have failed, and removeAt when to try a removal again.
-	abandoned map[string]bool
-	removeAt  map[string]time.Time
-	news      loop.News[types.UID]
+	// removeAt holds when to try a removal again.
+	removeAt map[string]time.Time
+	news     loop.News[types.UID]
 }
 
 // Component returns the autoscaler.
@@ -82,7 +89,7 @@ func Component(config Config) loop.Component {
 	return func(env *loop.Env) {
 		c := &controller{
 			Config: config, env: env, reviewAt: env.Now(), unneeded: map[string]time.Time{}, spared: map[string]time.Time{},
-			abandoned: map[string]bool{}, removeAt: map[string]time.Time{}, news: loop.News[types.UID]{},
+			unwritten: map[string]string{}, removeAt: map[string]time.Time{}, news: loop.News[types.UID]{},
 		}
 		for _, each := range config.Pools {
 			p := &pool{Pool: each}
@@ -94,7 +101,8 @@ func Component(config Config) loop.Component {
 		}
 		c.scans, c.lives = loop.NewQueue(env, c.decideScan), loop.NewQueue(env, c.decideLife)
 		c.lives.MaxBackOff = firstBackOff
-		c.scans.Add(struct{}{})
+		c.writes = loop.NewQueue(env, c.decideWrite)
+		c.writes.Add(struct{}{})
 		c.watch()
 	}
 }
@@ -109,11 +117,13 @@ func (c *controller) changed() {
 func (c *controller) watch() {
 	everywhere := client.Scope{}
 	loop.Watch(c.env, client.Scope{Namespace: ledgerKey.Namespace, Name: ledgerKey.Name}, func(old, ledger *corev1.ConfigMap) {
-		if c.changed(); ledger != nil {
-			for _, name := range slices.Sorted(maps.Keys(ledger.Data)) {
-				if old == nil || old.Data[name] != ledger.Data[name] {
-					c.lives.Add(name)
-				}
+		if c.changed(); old == nil || ledger == nil {
+			c.writes.Add(struct{}{})
+			c.scans.Add(struct{}{})
+		}
+		for _, name := range slices.Sorted(maps.Keys(cmp.Or(ledger, old).Data)) {
+			if old == nil || ledger != nil && old.Data[name] != ledger.Data[name] {
+				c.lives.Add(name)
 			}
 		}
 	})
@@ -160,7 +170,7 @@ func (c *controller) decideScan(struct{}) loop.Plan {
 		return wait
 	}
 	if c.ledger() == nil {
-		return loop.Do(c.openLedger().Done(func(client.Result) { c.scans.Add(struct{}{}) }))
+		return loop.Plan{}
 	}
 	c.scannedAt, c.changedAt, c.reviewAt = now, time.Time{}, time.Time{}
 	s := c.newScan()
@@ -168,15 +178,11 @@ func (c *controller) decideScan(struct{}) loop.Plan {
 	s.shrink()
 	for _, p := range c.pools {
 		c.reviewBy(p.retryAt)
-		if line := s.describe(p); line != c.ledger().Data[poolPrefix+p.Name] {
-			s.lines[poolPrefix+p.Name] = line
+		if line := s.describe(p); line != s.lines[poolPrefix+p.Name] {
+			c.note(poolPrefix+p.Name, line)
 		}
 	}
-	plan := loop.Plan{WakeAt: c.reviewAt}
-	if len(s.lines) > 0 {
-		plan = plan.Then(c.note(s.lines).Done(func(client.Result) { c.changed() }))
-	}
-	return plan.Then(s.events...)
+	return loop.Do(s.events...).WakeBy(c.reviewAt)
 }
 
 func (s *scan) describe(p *pool) string {

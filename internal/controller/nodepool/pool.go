@@ -117,10 +117,28 @@ func (p *Pool) check(taken map[string]bool) error {
 	if len(errs) > 0 {
 		return errs[0]
 	}
-	return p.Group.Check(p.Max)
+	return p.Check(p.Max)
 }
 
 func (p *Pool) simulated() bool { return !p.Real && p.Command == "" }
+
+func (p *Pool) kind() string {
+	switch {
+	case p.Real:
+		return "real"
+	case p.Command != "":
+		return "command"
+	}
+	return "simulated"
+}
+
+// First returns the names of the nodes that a pool begins with.
+func (p *Pool) First() (names []string) {
+	for i := range p.Count {
+		names = append(names, fmt.Sprint(p.Name, "-", i+1))
+	}
+	return names
+}
 
 // Names reports whether a name is one that the pool gives its nodes.
 func (p *Pool) Names(node string) bool {

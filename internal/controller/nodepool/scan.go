@@ -4,6 +4,7 @@ import (
 	"maps"
 	goruntime "runtime"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,29 +14,32 @@ import (
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/controller/podstate"
 	"github.com/proa-project/proa/internal/loop"
+	agent "github.com/proa-project/proa/internal/node"
 	"github.com/proa-project/proa/internal/object"
 )
 
 // scan is one look at the whole cluster.
 type scan struct {
 	*controller
-	now     time.Time
-	trial   *trial
+	now   time.Time
+	trial *trial
+	// lines is the ledger as the scan found it.
+	lines   map[string]string
 	members []member
 	// awaited holds the nodes that pending Pods are about to get.
 	awaited map[string]bool
 
 	// kept says why each node that is little used stays.
 	kept   map[string]string
-	lines  map[string]any
 	events []loop.Step
 }
 
 func (c *controller) newScan() *scan {
-	s := &scan{controller: c, now: c.env.Now(), members: c.members(), awaited: map[string]bool{}, kept: map[string]string{}, lines: map[string]any{}}
+	s := &scan{controller: c, now: c.env.Now(), awaited: map[string]bool{}, kept: map[string]string{}, lines: c.lines()}
+	s.enrol()
 	absent := map[string]bool{}
 	for _, m := range s.members {
-		if absent[m.name] = m.stage != serving; m.stage == serving && takesPods(s.nodeOf(m)) {
+		if absent[m.name] = m.stage != serving; m.stage == serving && m.unready(s.nodeOf(m)) == "" {
 			m.pool.sample = s.nodeOf(m)
 		}
 	}
@@ -54,6 +58,39 @@ func (c *controller) newScan() *scan {
 		}
 	}
 	return s
+}
+
+// enrol finds the members, and tells of the nodes that an earlier start's pools have left.
+func (s *scan) enrol() {
+	for _, p := range s.pools {
+		if !p.Real {
+			continue
+		}
+		// A cluster in memory has forgotten those that the data directory still has.
+		for _, name := range s.Machine.Running() {
+			if m := (member{name: name, pool: p, stage: booting, since: s.now}); p.Names(name) && s.lines[name] == "" {
+				s.lines[name] = m.line()
+				s.note(name, m.line())
+			}
+		}
+	}
+	var strays []string
+	for _, key := range slices.Sorted(maps.Keys(s.lines)) {
+		m, found := s.read(key, s.lines[key])
+		switch name, report := strings.CutPrefix(key, poolPrefix); {
+		case found:
+			s.members = append(s.members, m)
+		case report && slices.ContainsFunc(s.pools, func(p *pool) bool { return p.Name == name }):
+		case !report && (s.nodeOf(member{name: key}) != nil || strings.Contains(s.lines[key], " command")):
+			strays = append(strays, key)
+		default:
+			s.note(key, "")
+		}
+	}
+	if event := loop.Warning(s.ledger(), "StrayNodes", "No pool of this start looks after %.500s", strings.Join(strays, ", ")); strays != nil && s.news.Is("", event) {
+		s.env.Log.Warn(event.Message)
+		s.events = append(s.events, loop.Record(event))
+	}
 }
 
 func (s *scan) nodeOf(m member) *corev1.Node {
@@ -77,9 +114,9 @@ func (s *scan) size(p *pool) (n int) {
 // template returns a member's Node as it will be once it is Ready. One that the pool has had
 // knows better than the pool's description what is left for Pods.
 func (s *scan) template(m member) *corev1.Node {
-	node, own := m.node(), labels.Set{corev1.LabelHostname: m.name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: goruntime.GOARCH}
-	if machine, knows := m.pool.provider.(Measurer); knows {
-		node.Status.Capacity = machine.Capacity()
+	node, own := m.node(), ownLabels(m.name)
+	if m.pool.Real {
+		node.Status.Capacity = s.Machine.Capacity()
 	}
 	if node.Status.Allocatable = s.Allocatable(node.Status.Capacity); m.pool.sample != nil && !m.pool.simulated() {
 		maps.Copy(node.Status.Allocatable, m.pool.sample.Status.Allocatable)
@@ -87,6 +124,11 @@ func (s *scan) template(m member) *corev1.Node {
 	}
 	node.Labels = labels.Merge(own, node.Labels)
 	return node
+}
+
+// ownLabels returns those that an agent on this machine registers with.
+func ownLabels(name string) map[string]string {
+	return agent.OwnLabels(name, corev1.NodeSystemInfo{OperatingSystem: "linux", Architecture: goruntime.GOARCH})
 }
 
 // shares returns the parts of a node's CPU and memory that some Pods request.

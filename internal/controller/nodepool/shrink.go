@@ -99,8 +99,8 @@ func (s *scan) shrink() {
 			s.reviewBy(due)
 			continue
 		}
-		c.stage, c.since, drains = draining, s.now, drains || !empty
-		s.lines[c.name] = c.line()
+		drains = drains || !empty
+		s.move(c.member, draining)
 		s.events = append(s.events, loop.Record(loop.Normal(c.node, "ScaleDown", "removing the node, of which %.0f%% is requested", 100*c.use)))
 	}
 	s.unneeded = unneeded
@@ -108,21 +108,29 @@ func (s *scan) shrink() {
 
 func needsEviction(pod *corev1.Pod) bool { return !ofTheNode(pod) }
 
+// anchor says what keeps a node whatever its Pods are.
+func (c *controller) anchor(node *corev1.Node) string {
+	if node.Annotations[scaleDownDisabled] == "true" {
+		return "it is marked as not to be removed"
+	}
+	for _, volume := range client.List[*corev1.PersistentVolume](c.env, storage.VolumesOn(node.Name)) {
+		if volume.Spec.ClaimRef != nil {
+			return "it holds the data of PersistentVolume " + volume.Name
+		}
+	}
+	return ""
+}
+
 // holder says what keeps a node, other than a want of room elsewhere.
 func (s *scan) holder(c candidate) string {
-	if c.node.Annotations[scaleDownDisabled] == "true" {
-		return "it is marked as not to be removed"
+	if why := s.anchor(c.node); why != "" {
+		return why
 	}
 	if until := s.spared[c.name]; s.now.Before(until) {
 		s.reviewBy(until)
 		return "its last drain failed"
 	}
 	delete(s.spared, c.name)
-	for _, volume := range client.List[*corev1.PersistentVolume](s.env, storage.VolumesOn(c.name)) {
-		if volume.Spec.ClaimRef != nil {
-			return "it holds the data of PersistentVolume " + volume.Name
-		}
-	}
 	for _, pod := range c.pods {
 		if why := cmp.Or(pinned(pod), s.budgetFor(pod)); why != "" && needsEviction(pod) {
 			return fmt.Sprintf("Pod %s %s", object.KeyOf(pod), why)

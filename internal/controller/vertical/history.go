@@ -86,7 +86,9 @@ func (h *history) killed(pod *corev1.Pod, policy vpa.Policy, request int64, at t
 	if policy.OOMMinBumpUp != nil {
 		least = policy.OOMMinBumpUp.Value()
 	}
-	w.killedAt = at
+	if w.killedAt = at; at.After(h.last) {
+		h.last = at
+	}
 	h.raisePeak(w, policy, int64(min(max(float64(had)+float64(least), float64(had)*ratio), unbounded)), at)
 }
 
@@ -119,6 +121,9 @@ func (h *history) recommend(name string, policy vpa.Policy, containers int) vpa.
 		used, least := &h.cpu, leastPodCPU
 		if resource == corev1.ResourceMemory {
 			used, least = &h.memory, leastPodMemory
+		}
+		if used.total() == 0 { // a container that dies at once has shown nothing of its CPU
+			continue
 		}
 		estimate := func(share, caution float64) int64 {
 			amount := math.Floor(used.percentile(share)) * margin

@@ -35,3 +35,12 @@ func TestThePastFadesAndSurvivesSaving(t *testing.T) {
 	h.killed(pod, vpa.Policy{}, 2000<<20, now.Add(time.Second))
 	expect("after a kill", 500, 2400)
 }
+
+func TestAKillAloneIsRememberedAndSaysNothingOfCPU(t *testing.T) {
+	h, now := newHistory(), time.Unix(2e9, 0)
+	h.killed(&corev1.Pod{}, vpa.Policy{}, 1<<30, now)
+	clear(h.pods)
+	if target := h.recommend("app", vpa.Policy{}, 1).Target; len(target) != 1 || h.stale(vpa.Policy{}, now.Add(day)) {
+		t.Errorf("it is forgotten, or recommends %v", target)
+	}
+}

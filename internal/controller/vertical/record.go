@@ -13,6 +13,7 @@ import (
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/vpa"
+	"github.com/proa-project/proa/internal/wire"
 )
 
 var byAutoscaler = &object.Index{Values: func(obj object.Object) []string { return []string{object.Text(obj, "spec", "vpaObjectName")} }}
@@ -31,7 +32,7 @@ func (c *controller) checkpointsOf(key object.Key) map[string]object.Object {
 func (c *controller) restore(key object.Key) map[string]*history {
 	histories := map[string]*history{}
 	for container, obj := range c.checkpointsOf(key) {
-		if saved := object.As[checkpoint](obj); saved != nil && saved.DeletionTimestamp == nil {
+		if saved := wire.As[checkpoint](obj); saved != nil && saved.DeletionTimestamp == nil {
 			histories[container] = loadHistory(saved.Status, c.env.Now())
 		}
 	}
@@ -70,8 +71,8 @@ const longestName = 253
 func (c *controller) report(s *state, a *vpa.Autoscaler, stored object.Object, pods int, unsupported, unmeasured error) []loop.Step {
 	status := vpa.Status{ObservedGeneration: a.Generation}
 	for _, container := range slices.Sorted(maps.Keys(s.histories)) {
-		if policy := a.PolicyFor(container); len(policy.Resources()) > 0 {
-			status.Recommendation.Containers = append(status.Recommendation.Containers, s.histories[container].recommend(container, policy, len(s.histories)))
+		if r := s.histories[container].recommend(container, a.PolicyFor(container), len(s.histories)); len(r.Target) > 0 {
+			status.Recommendation.Containers = append(status.Recommendation.Containers, r)
 		}
 	}
 	set := func(kind string, holds corev1.ConditionStatus, reason, message string) {

@@ -159,12 +159,14 @@ func (c *controller) sizeOf(namespace string, owner *metav1.OwnerReference) int 
 func (c *controller) update(s *state, a *vpa.Autoscaler, stored object.Object) loop.Plan {
 	mode, now, policy := a.Mode(), c.env.Now(), a.Spec.UpdatePolicy
 	pods, _ := c.podsOf(a) // the status tells of a failure
-	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !podstate.Active(pod) || metav1.GetControllerOfNoCopy(pod) == nil })
+	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !podstate.Active(pod) })
 	if mode == vpa.Off || mode == vpa.Initial || len(pods) == 0 {
 		return loop.Plan{}
 	}
 	// The Pod that follows an evicted one must be sized by the same autoscaler, or that never ends.
-	if chosen := vpa.For(c.env, pods[0]); chosen != nil && chosen.UID != a.UID {
+	if chosen := vpa.For(c.env, pods[0]); chosen == nil {
+		return loop.Plan{}
+	} else if chosen.UID != a.UID {
 		return loop.Do(s.remind("rival", loop.Warning(stored, "ConflictingAutoscalers", "VerticalPodAutoscaler %s sizes these Pods, so this one only recommends", chosen.Name), now)...)
 	}
 	candidates := make([]candidate, len(pods))
@@ -187,7 +189,7 @@ func (c *controller) update(s *state, a *vpa.Autoscaler, stored object.Object) l
 		}
 		switch {
 		case underWay && !stuck, !each.due && (!stuck || mode != vpa.InPlaceOrRecreate), !inPlace && mode == vpa.InPlace:
-		case !inPlace && !stuck && !each.meets(policy):
+		case !stuck && !each.meets(policy):
 		case f.live < least:
 			steps = append(steps, s.remind("few", loop.Normal(stored, "TooFewReplicas",
 				"Pods are left as they are while there are fewer than %d: set updatePolicy.minReplicas to allow it", least), now)...)

@@ -23,6 +23,7 @@ import (
 	"github.com/proa-project/proa/internal/metrics"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/vpa"
+	"github.com/proa-project/proa/internal/wire"
 )
 
 // period is how often an autoscaler samples, recommends and updates.
@@ -93,7 +94,7 @@ func (c *controller) decide(key object.Key) loop.Plan {
 	if s.next = nil; step == nil && now.Before(s.due) {
 		return loop.Plan{WakeAt: s.due}
 	}
-	a := object.As[vpa.Autoscaler](stored)
+	a := wire.As[vpa.Autoscaler](stored)
 	switch {
 	case a == nil:
 		return s.news.Tell("", loop.Warning(stored, "Unreadable", "A field has the wrong type"))
@@ -145,6 +146,12 @@ func commonLabels(pods []*corev1.Pod) labels.Selector {
 func (c *controller) podsOf(a *vpa.Autoscaler) (pods []*corev1.Pod, err error) {
 	ref := a.Spec.TargetRef
 	key := object.Key{Namespace: a.Namespace, Name: ref.Name}
+	// As upstream does, it knows a built-in workload by its kind alone.
+	for known := range vpa.Workloads {
+		if known.Kind == ref.Kind && !strings.Contains(ref.APIVersion, ".") {
+			ref.APIVersion = known.WithVersion("v1").GroupVersion().String()
+		}
+	}
 	kind, err := client.KindNamed(c.env, ref.APIVersion, ref.Kind)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read targetRef: %w", err)
@@ -164,9 +171,14 @@ func (c *controller) podsOf(a *vpa.Autoscaler) (pods []*corev1.Pod, err error) {
 	for range vpa.Depth {
 		var below []object.Object
 		for _, owner := range owners {
-			pods = append(pods, client.List[*corev1.Pod](c.env, client.Owned(owner))...)
-			for _, resource := range workloads {
-				below = append(below, c.env.List(resource, client.Owned(owner))...)
+			for _, resource := range append(slices.Clip(workloads), corev1.Resource("pods")) {
+				for _, obj := range c.env.List(resource, client.Owned(owner)) {
+					if pod, is := obj.(*corev1.Pod); is && metav1.IsControlledBy(obj, owner) {
+						pods = append(pods, pod)
+					} else if metav1.IsControlledBy(obj, owner) {
+						below = append(below, obj)
+					}
+				}
 			}
 		}
 		owners = below

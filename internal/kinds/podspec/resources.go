@@ -13,6 +13,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/proa-project/proa/internal/kinds/check"
+	"github.com/proa-project/proa/internal/wire"
 )
 
 // requirements checks requests, limits and claims. Which names it allows is up to checkName.
@@ -54,7 +55,7 @@ func (v *validator) requirements(at *field.Path, r *corev1.ResourceRequirements,
 }
 
 func (v *validator) wholePages(at *field.Path, name corev1.ResourceName, amount resource.Quantity) {
-	size, err := resource.ParseQuantity(strings.TrimPrefix(string(name), corev1.ResourceHugePagesPrefix))
+	size, err := wire.ParseQuantity(strings.TrimPrefix(string(name), corev1.ResourceHugePagesPrefix))
 	if err != nil || size.Sign() <= 0 || size.MilliValue()%1000 != 0 || amount.Value()%size.Value() != 0 {
 		v.Invalid(at, check.Amount(amount), fmt.Sprintf("%s is not positive integer multiple of %s", check.Amount(amount), name))
 	}

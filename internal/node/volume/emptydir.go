@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/proa-project/proa/internal/wire"
 )
 
 func emptyDir(spec Spec, source *corev1.EmptyDirVolumeSource, pod *corev1.Pod, node corev1.ResourceList) (_ Spec, err error) {
@@ -47,7 +49,7 @@ func hugePageSize(medium corev1.StorageMedium, pod *corev1.Pod) (int64, error) {
 	var sizes []int64
 	for name := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {
 		if text, huge := strings.CutPrefix(string(name), corev1.ResourceHugePagesPrefix); huge {
-			size, err := resource.ParseQuantity(text)
+			size, err := wire.ParseQuantity(text)
 			if err != nil {
 				return 0, err
 			}
@@ -55,7 +57,7 @@ func hugePageSize(medium corev1.StorageMedium, pod *corev1.Pod) (int64, error) {
 		}
 	}
 	if text, sized := strings.CutPrefix(string(medium), string(corev1.StorageMediumHugePagesPrefix)); sized {
-		wanted, err := resource.ParseQuantity(text)
+		wanted, err := wire.ParseQuantity(text)
 		if err != nil {
 			return 0, fmt.Errorf("medium %s: %w", medium, err)
 		}

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	totals "k8s.io/component-helpers/resource"
 
 	"github.com/proa-project/proa/internal/runtime"
 	"github.com/proa-project/proa/internal/runtime/cgroup"
+	"github.com/proa-project/proa/internal/wire"
 )
 
 const (
@@ -129,7 +129,7 @@ func (p Policy) hugePages(list corev1.ResourceList) map[string]int64 {
 	}
 	for name, amount := range list {
 		if text, is := strings.CutPrefix(string(name), corev1.ResourceHugePagesPrefix); is {
-			if size, err := resource.ParseQuantity(text); err == nil {
+			if size, err := wire.ParseQuantity(text); err == nil {
 				allowed[pageName(size.Value())] = amount.Value()
 			}
 		}

@@ -12,11 +12,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/proa-project/proa/internal/runtime"
+	"github.com/proa-project/proa/internal/wire"
 )
 
 // AnnotationPrefix begins the annotations that script a Pod's containers. A suffix of
@@ -139,7 +139,7 @@ func (s *script) set(setting, value string) error {
 		}
 		return nil
 	case "cpu", "memory", "disk":
-		amount, err := resource.ParseQuantity(value)
+		amount, err := wire.ParseQuantity(value)
 		if err != nil || amount.Sign() < 0 || amount.CmpInt64(math.MaxInt64/1000) > 0 {
 			return fmt.Errorf(`%q is not a quantity such as "250m" or "64Mi"`, value)
 		}

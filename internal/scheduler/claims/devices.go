@@ -117,8 +117,11 @@ func (d *Demand) checkDevices(node *corev1.Node) []placement.Rejection {
 }
 
 func available(allocation *resourcev1.AllocationResult, node *corev1.Node) bool {
+	if allocation.NodeSelector == nil {
+		return true
+	}
 	matches, _ := helpers.MatchNodeSelectorTerms(node, allocation.NodeSelector) // one that does not parse matches nothing
-	return matches || allocation.NodeSelector == nil
+	return matches
 }
 
 func (d *Demand) outcomeOn(node *corev1.Node) outcome {

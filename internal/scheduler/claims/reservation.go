@@ -48,7 +48,7 @@ func (d *Demand) Reserve(name string) *Reservation {
 		allocation.AllocationTimestamp = new(metav1.NewTime(d.now).Rfc3339Copy())
 		for i, result := range allocation.Devices.Results {
 			if result.ShareID != nil { // the allocator's own would differ between runs of one seed
-				allocation.Devices.Results[i].ShareID = new(types.UID(uuid.NewSHA1(uuid.Nil, fmt.Append(nil, d.random.Uint64())).String()))
+				allocation.Devices.Results[i].ShareID = new(types.UID(uuid.NewSHA1(uuid.Nil, fmt.Append(nil, d.random.Uint64())).String())) //nolint:forbidigo // a hash of the loop's own chance
 			}
 		}
 		r.claims = append(r.claims, &allocatedClaim{ResourceClaim: claim, allocation: allocation})

@@ -13,6 +13,7 @@ import (
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/wire"
 )
 
 // Definitions holds the three CustomResourceDefinitions, as YAML documents.
@@ -78,7 +79,7 @@ func get[T any](v *View, resource object.Resource, key object.Key) *T {
 	if !v.Defined(resource) || key.Name == "" {
 		return nil
 	}
-	return object.As[T](v.env.Get(resource, key))
+	return wire.As[T](v.env.Get(resource, key))
 }
 
 // Create returns the write that makes an object of one of the kinds.

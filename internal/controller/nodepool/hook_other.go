@@ -1,0 +1,7 @@
+//go:build !unix
+
+package nodepool
+
+import "os/exec"
+
+func endWhole(*exec.Cmd) {}
