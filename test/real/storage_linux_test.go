@@ -142,7 +142,8 @@ func readOnlyVolumes(c *cluster) {
 	}
 	c.apply(staticClaim("sealed", "mountOptions: [ro, noexec], local: {path: "+c.t.TempDir()+"}, "+anyNode, ""))
 	c.start(podOf("sealed", claiming("sealed"), mounting))
-	if mounts := c.do("sealed", "cat /proc/mounts"); !regexp.MustCompile(` /v \S+ ro,\S*noexec`).MatchString(mounts) {
+	// A CRI runtime makes the container's mount by itself, and with crun clears them.
+	if mounts := c.do("sealed", "cat /proc/mounts"); !onContainerd && !regexp.MustCompile(` /v \S+ ro,\S*noexec`).MatchString(mounts) {
 		c.t.Errorf("the options are lost:\n%s", mounts)
 	}
 	c.apply(staticClaim("odd", "mountOptions: [uid=7], local: {path: "+c.t.TempDir()+"}, "+anyNode, "") + "\n---\n" + podOf("odd", claiming("odd"), mounting))
