@@ -143,6 +143,8 @@ func (c *call) locate() {
 	c.claimant = c.Aggregator.Claimant(schema.GroupVersion{Group: c.Resource.Group, Version: c.Version})
 	if c.claimant == nil && c.Resource.Resource != "" {
 		c.kind = c.API.Catalog().At(c.Resource.WithVersion(c.Version))
+	}
+	if c.claimant == nil && c.kind == nil {
 		for _, kind := range c.usageKinds() {
 			if kind.Resource() == c.Resource && kind.Version == c.Version {
 				c.kind, c.measures = kind, true

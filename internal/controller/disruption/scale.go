@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-project/proa/internal/client"
@@ -78,12 +77,11 @@ func firstPodOf(t *tally, ref reference) (first string) {
 }
 
 func (s *scales) find(budget object.Key, t *tally, ref reference) (*kinds.Kind, object.Object, error) {
-	name, all := schema.FromAPIVersionAndKind(ref.apiVersion, ref.kind), s.env.Kinds()
-	i := slices.IndexFunc(all, func(kind *kinds.Kind) bool { return kind.Group == name.Group && kind.Kind == name.Kind })
-	if i < 0 {
+	kind, err := client.KindNamed(s.env, ref.apiVersion, ref.kind)
+	if err != nil {
 		return nil, nil, fmt.Errorf("no matches for kind %q in version %q", ref.kind, ref.apiVersion)
 	}
-	kind, key := all[i], object.Key{Name: ref.name}
+	key := object.Key{Name: ref.name}
 	if kind.Scale == nil {
 		return nil, nil, fmt.Errorf("%s does not implement the scale subresource", kind.Resource())
 	}
