@@ -4,6 +4,7 @@ package api
 
 import (
 	"context"
+	"iter"
 	"math/rand/v2"
 	"net/netip"
 	"sync"
@@ -107,7 +108,17 @@ func (a *API) Close() error {
 }
 
 // Barrier returns once reads reflect every write made anywhere before the call.
-func (a *API) Barrier(ctx context.Context) error { return a.store.Barrier(ctx) }
+func (a *API) Barrier(ctx context.Context) error {
+	if err := a.store.Barrier(ctx); err != nil {
+		return statusOf(err)
+	}
+	return nil
+}
+
+// Dump returns all that is stored, for a snapshot.
+func (a *API) Dump(ctx context.Context) (revision int64, entries iter.Seq2[store.Entry, error], err error) {
+	return a.store.Dump(ctx)
+}
 
 // Revision returns the revision of the latest write.
 func (a *API) Revision() int64 { return a.store.Revision() }

@@ -20,7 +20,7 @@ import (
 
 // Get returns the latest version of an object, which is no older than resourceVersion.
 func (a *API) Get(ctx context.Context, kind *kinds.Kind, key object.Key, resourceVersion string) (object.Object, error) {
-	if _, err := a.reach(ctx, resourceVersion); err != nil {
+	if _, err := a.reach(resourceVersion); err != nil {
 		return nil, err
 	}
 	if record := a.store.Table(kind.Collection()).Get(key); record != nil {
@@ -29,14 +29,12 @@ func (a *API) Get(ctx context.Context, kind *kinds.Kind, key object.Key, resourc
 	return nil, apierrors.NewNotFound(kind.Resource(), key.Name)
 }
 
-// reach makes sure that the store is as fresh as a resourceVersion demands, and parses it.
-func (a *API) reach(ctx context.Context, resourceVersion string) (int64, error) {
+// reach parses a resourceVersion, and refuses one that lies ahead. A read that must be
+// linearizable comes after a Barrier.
+func (a *API) reach(resourceVersion string) (int64, error) {
 	asked, err := parseRevision(resourceVersion)
-	if err != nil || resourceVersion != "" && asked <= a.store.Revision() {
-		return asked, err
-	}
-	if err := a.store.Barrier(ctx); err != nil {
-		return 0, statusOf(err)
+	if err != nil {
+		return 0, err
 	}
 	if current := a.store.Revision(); asked > current {
 		err := apierrors.NewTimeoutError(fmt.Sprintf("Too large resource version: %d, current: %d", asked, current), 1)
@@ -84,7 +82,7 @@ func (a *API) List(ctx context.Context, kind *kinds.Kind, namespace string, opti
 	if err != nil {
 		return nil, err
 	}
-	from, err := a.startOfPage(ctx, options)
+	from, err := a.startOfPage(options)
 	if err != nil {
 		return nil, err
 	}
@@ -102,12 +100,12 @@ func (a *API) List(ctx context.Context, kind *kinds.Kind, namespace string, opti
 	return nil, gone
 }
 
-func (a *API) startOfPage(ctx context.Context, options metav1.ListOptions) (position, error) {
+func (a *API) startOfPage(options metav1.ListOptions) (position, error) {
 	var from position
 	if options.Continue != "" && options.ResourceVersion != "" && options.ResourceVersion != "0" {
 		return from, apierrors.NewBadRequest("specifying resource version is not allowed when using continue")
 	}
-	asked, err := a.reach(ctx, options.ResourceVersion)
+	asked, err := a.reach(options.ResourceVersion)
 	switch {
 	case err != nil:
 		return from, err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/proa-project/proa/internal/auth/rbac"
 	"github.com/proa-project/proa/internal/kinds"
@@ -27,7 +28,8 @@ func (a *API) keepDefaultRoles(ctx context.Context) error {
 	}
 	a.Write(ctx, removals...) // one that fails shows in its create
 	for i, result := range a.Write(ctx, writes...) {
-		if result.Err != nil {
+		// Another server may be starting too.
+		if result.Err != nil && !apierrors.IsAlreadyExists(result.Err) && !apierrors.IsConflict(result.Err) {
 			return fmt.Errorf("making the default %s %s: %w", writes[i].Kind.Kind, writes[i].Key, result.Err)
 		}
 	}

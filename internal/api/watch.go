@@ -81,7 +81,7 @@ func (a *API) Watch(ctx context.Context, kind *kinds.Kind, namespace string, opt
 		sendsState = *options.SendInitialEvents
 	}
 	if sendsState || from == 0 {
-		if _, err := a.reach(ctx, options.ResourceVersion); err != nil {
+		if _, err := a.reach(options.ResourceVersion); err != nil {
 			return nil, err
 		}
 		from = a.store.Revision()
@@ -153,7 +153,7 @@ func (w *Watcher) add(change store.Change) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.bytes += change.New.Size()
-	if w.dropped = w.dropped || len(w.unread) == maxUnreadChanges || w.bytes > maxUnreadBytes; w.dropped {
+	if w.dropped = w.dropped || change.Interrupted || len(w.unread) == maxUnreadChanges || w.bytes > maxUnreadBytes; w.dropped {
 		w.unread = nil
 		return
 	}

@@ -50,6 +50,8 @@ type Request struct {
 	DryRun  bool
 	// FieldValidation says what to do about unknown fields that a patch brings in.
 	FieldValidation string
+	// Term, if set, lets the write be stored only while it lasts.
+	Term *Term
 
 	requires []store.Requirement
 }
@@ -100,7 +102,7 @@ func (a *API) try(ctx context.Context, attempts []*attempt) (lost, leaving []*at
 	committing := attempts[:0]
 	var owing []*billed
 	for _, w := range attempts {
-		switch err := w.prepare(); {
+		switch err := w.prepareInTerm(); {
 		case errors.Is(err, errMustLeave):
 			leaving = append(leaving, w)
 		case w.bill != nil:
@@ -238,10 +240,17 @@ func (w *attempt) conclude(err error) (again bool) {
 	return errors.Is(err, store.ErrConflict) && len(w.requires) == 0
 }
 
+// CauseOutOfTouch marks the refusal of a server that cannot reach the store. Another may.
+const CauseOutOfTouch metav1.CauseType = "StoreOutOfTouch"
+
 func statusOf(err error) *apierrors.StatusError {
 	var status *apierrors.StatusError
 	switch {
 	case errors.As(err, &status):
+		return status
+	case errors.Is(err, store.ErrUnavailable):
+		status = apierrors.NewServiceUnavailable(err.Error())
+		status.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1, Causes: []metav1.StatusCause{{Type: CauseOutOfTouch}}}
 		return status
 	case errors.Is(err, store.ErrTooLarge):
 		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("a stored object may have at most %d bytes", store.MaxObjectBytes))

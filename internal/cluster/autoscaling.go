@@ -35,7 +35,7 @@ func (c *Cluster) addOnAdmission() admission.Plugin {
 
 func (c *Cluster) runVertical() {
 	if user := auth.Controller(Vertical); c.sizesPods() {
-		c.Run(Vertical, user, "proa-vertical-autoscaler", vertical.Component(c.scaling(user)))
+		c.Lead(Vertical, user, "proa-vertical-autoscaler", vertical.Component(c.scaling(user)))
 	}
 }
 
@@ -64,6 +64,6 @@ func (c *Cluster) ScaleNodes(ctx context.Context, pools []nodepool.Pool, machine
 		}
 	}
 	config := nodepool.Config{Pools: pools, Machine: machine, Allocatable: cmp.Or(c.NodeSettings, kubeletconfig.Default()).Allocatable}
-	c.Run(nodeAutoscaler, auth.Controller(nodeAutoscaler), "proa-node-autoscaler", nodepool.Component(config))
+	c.Lead(nodeAutoscaler, auth.Controller(nodeAutoscaler), "proa-node-autoscaler", nodepool.Component(config))
 	return first, nil
 }

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,6 +25,7 @@ import (
 	"github.com/proa-project/proa/internal/audit"
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/auth/authn"
+	"github.com/proa-project/proa/internal/backup"
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/client/local"
 	"github.com/proa-project/proa/internal/controller"
@@ -74,8 +76,10 @@ func CheckDisabled(names []string) error {
 
 // Config describes a cluster. The cluster closes Loop and Backend.
 type Config struct {
-	Loop      *loop.Loop
-	Backend   store.Backend
+	Loop    *loop.Loop
+	Backend store.Backend
+	// Peer is nil if no other server can have the backend. Then nothing is elected.
+	Peer      *Peer
 	Authority *auth.Authority
 	// FrontProxy vouches for the server to aggregated ones. Nil has one generated.
 	FrontProxy *auth.Authority
@@ -97,6 +101,8 @@ type Config struct {
 	NodeSettings *kubeletconfig.Settings
 	Disable      []string
 	Log          *slog.Logger
+	// Charter, if set, returns what a snapshot needs besides the objects.
+	Charter func() backup.Charter
 	// Trespass, if set, hears of each read that a component makes outside its subscriptions.
 	Trespass func(error)
 }
@@ -116,6 +122,10 @@ type Cluster struct {
 	// nodes maps a node's name to its agent's http.Handler.
 	nodes  sync.Map
 	caller *nodeapi.Caller
+	// offices maps a Lease's name to its *office.
+	offices sync.Map
+	// savedAt is when a scheduled snapshot was last saved, in Unix seconds.
+	savedAt atomic.Int64
 }
 
 // Start starts a control plane that listens nowhere and has no nodes.
@@ -163,7 +173,7 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	}
 	c.server, err = server.New(server.Config{
 		API: c.API, Aggregator: c.aggregator, Usage: c.usage, Authority: c.Authority, Node: c.nodeHandler, Now: c.Loop.Now, Log: c.Log,
-		Certificate: c.Certificate, Auditor: c.auditor, Overload: c.Settings.Overload,
+		Certificate: c.Certificate, Auditor: c.auditor, Overload: c.Settings.Overload, Snapshot: c.snapshot, Meters: c.meters(),
 		Hosts: append([]string{
 			"localhost", "127.0.0.1", "::1", c.Plan.API().String(),
 			"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + c.Plan.Domain,
@@ -179,13 +189,13 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 		Controllers: c.Enabled(Controllers), Scheduler: c.Enabled(Scheduler),
 	}, cmp.Or(c.EventTTL, DefaultEventTTL)), controller.Controller{Name: "apiservice-availability", Component: c.aggregator.Availability})
 	for _, each := range own {
-		c.Run(each.Name, auth.Server, "kube-apiserver", each.Component)
+		c.Lead(each.Name, auth.Server, "kube-apiserver", each.Component)
 	}
-	c.Simulator = &simulator.Simulator{Clock: c.Loop, Agents: c}
-	c.Run("simulator", auth.Controller("simulator"), "proa-simulator", c.Simulator.Run)
-	c.Run("simulated-demand", auth.Controller("simulator"), "proa-simulator", c.Simulator.RunDemand)
+	c.Simulator = &simulator.Simulator{Clock: c.Loop, Agents: simulatedAgents{c}}
+	c.lead(serverLease, duty{"simulator", auth.Controller("simulator"), "proa-simulator", c.Simulator.Run, c.Simulator.Unplug})
+	c.Lead("simulated-demand", auth.Controller("simulator"), "proa-simulator", c.Simulator.RunDemand)
 	if c.Enabled(Scheduler) {
-		c.Run(schedulerName, &auth.User{Name: "system:kube-scheduler"}, "kube-scheduler", scheduler.Run)
+		c.lead(schedulerLease, duty{name: schedulerName, user: &auth.User{Name: "system:kube-scheduler"}, manager: "kube-scheduler", component: scheduler.Run})
 	}
 	c.runNetworkParts()
 	c.runVertical()
@@ -197,7 +207,7 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 		Beating: func(node *corev1.Node) bool { return c.Loop.Jumps() && simulator.Powered(node) },
 	}), c.Controllers)
 	for _, each := range c.controllers {
-		c.Run(each.Name, each.User(), "kube-controller-manager", each.Component)
+		c.lead(controllersLease, duty{name: each.Name, user: each.User(), manager: "kube-controller-manager", component: each.Component})
 	}
 	return err
 }
@@ -223,6 +233,10 @@ func (c *Cluster) Enabled(part string) bool { return !slices.Contains(c.Disable,
 
 // Client returns a client in this process.
 func (c *Cluster) Client(user *auth.User, manager string) client.Client {
+	return c.connect(user, manager)
+}
+
+func (c *Cluster) connect(user *auth.User, manager string) *local.Client {
 	connected := local.New(c.API, user, manager)
 	if connected.Auditor = c.auditor; c.Trespass != nil {
 		connected.Confine(c.Trespass)
@@ -230,7 +244,7 @@ func (c *Cluster) Client(user *auth.User, manager string) client.Client {
 	return connected
 }
 
-// Run starts a component that writes as user, and owns fields as manager.
+// Run starts a component of this server's own, which writes as user, and owns fields as manager.
 func (c *Cluster) Run(name string, user *auth.User, manager string, component loop.Component) {
 	c.Loop.Run(name, c.Client(user, manager), component)
 }
@@ -242,5 +256,6 @@ func (c *Cluster) Serve(listener net.Listener) { c.server.Serve(listener) }
 func (c *Cluster) Close() error {
 	err := c.server.Close()
 	c.Loop.Close()
+	c.resign()
 	return errors.Join(err, c.auditor.Close(), c.API.Close())
 }

@@ -45,9 +45,9 @@ func (c *Cluster) AdmitNodes(ctx context.Context, overlay string, joinable bool,
 	if c.API.Reader().Get(corev1.Resource("configmaps"), object.KeyOf(terms)) != nil {
 		write = client.Update(terms)
 	}
-	c.Run("node-ipam-controller", auth.Controller("node-controller"), "kube-controller-manager",
+	c.Lead("node-ipam-controller", auth.Controller("node-controller"), "kube-controller-manager",
 		noderanges.Component(noderanges.Config{Pods: c.Plan.Pods, Taken: taken, Exempt: simulator.Simulated}))
-	return c.Client(auth.Server, "kube-apiserver").Write(ctx, write)[0].Err
+	return c.tidy(ctx, []client.Write{write})
 }
 
 // RetireNodes deletes the Nodes of this machine that it no longer runs, and their Pods, which have been stopped.

@@ -46,7 +46,7 @@ func (c *Cluster) RemoveLeftovers(ctx context.Context, manager string) error {
 // tidy makes writes as the server. One that another writer has overtaken is no longer needed.
 func (c *Cluster) tidy(ctx context.Context, writes []client.Write) (err error) {
 	for _, result := range c.Client(auth.Server, "kube-apiserver").Write(ctx, writes...) {
-		if !apierrors.IsNotFound(result.Err) && !apierrors.IsConflict(result.Err) {
+		if !apierrors.IsNotFound(result.Err) && !apierrors.IsConflict(result.Err) && !apierrors.IsAlreadyExists(result.Err) {
 			err = errors.Join(err, result.Err)
 		}
 	}

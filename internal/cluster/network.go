@@ -5,6 +5,7 @@ import (
 
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/controller/loadbalancer"
+	"github.com/proa-project/proa/internal/election"
 	"github.com/proa-project/proa/internal/network/builtin"
 	"github.com/proa-project/proa/internal/simulator"
 )
@@ -24,7 +25,7 @@ func (c *Cluster) runNetworkParts() {
 	if !c.Enabled(Balancer) || !c.Enabled(Controllers) {
 		return
 	}
-	c.Run("service-lb-controller", auth.Controller("service-controller"), "proa-load-balancer", loadbalancer.Component(loadbalancer.Config{
+	c.Lead("service-lb-controller", auth.Controller("service-controller"), "proa-load-balancer", loadbalancer.Component(loadbalancer.Config{
 		Pool: c.Plan.Balancers, Host: c.Exposure.Host, Reserved: c.Exposure.Reserved,
 		Reachable: func(address netip.Addr) bool { return !c.Exposure.RealNodes || !simulator.Owns(address) },
 	}))
@@ -33,5 +34,10 @@ func (c *Cluster) runNetworkParts() {
 // PublishAPI keeps the Service default/kubernetes, leading to where Pods reach the API. That
 // is the zero value if they cannot.
 func (c *Cluster) PublishAPI(endpoint netip.AddrPort) {
-	c.Run("kubernetes-service", auth.Server, "kube-apiserver", builtin.Component(builtin.API(c.Plan.API(), endpoint)))
+	service := builtin.API(c.Plan.API(), endpoint)
+	if c.Peer != nil && endpoint.IsValid() {
+		c.Run("presence", auth.Server, "kube-apiserver", election.Attend(c.Peer.Name, endpoint, c.Peer.leaseDuration()))
+		service.Others = election.CallRoll
+	}
+	c.Lead("kubernetes-service", auth.Server, "kube-apiserver", builtin.Component(service))
 }

@@ -24,9 +24,23 @@ import (
 )
 
 // AddNode starts a node's agent in this process.
-func (c *Cluster) AddNode(config node.Config) {
-	config.Settings = cmp.Or(config.Settings, c.NodeSettings)
-	c.nodes.Store(config.Name, RunAgent(c.Loop, c.Client(auth.Node(config.Name), "kubelet"), c.Plan, config))
+func (c *Cluster) AddNode(config node.Config) { c.addNode(config, nil) }
+
+func (c *Cluster) addNode(config node.Config, term func() *api.Term) {
+	connected := c.connect(auth.Node(config.Name), "kubelet")
+	config.Settings, connected.Term = cmp.Or(config.Settings, c.NodeSettings), term
+	c.nodes.Store(config.Name, RunAgent(c.Loop, connected, c.Plan, config))
+}
+
+// simulatedAgents write only while their server has the simulator.
+type simulatedAgents struct{ *Cluster }
+
+func (s simulatedAgents) AddNode(config node.Config) {
+	var term func() *api.Term
+	if s.Peer != nil {
+		term = s.office(serverLease).current
+	}
+	s.addNode(config, term)
 }
 
 // RunAgent starts a node's agent, and returns what answers for its logs, streams and statistics.
@@ -92,7 +106,7 @@ func (c *Cluster) KeepSimNodes(ctx context.Context, groups []simulator.Group) (n
 	}
 	for _, writes := range [][]client.Write{removals, creations} {
 		for _, result := range c.Client(auth.Controller("simulator"), "proa-simulator").Write(ctx, writes...) {
-			if result.Err != nil {
+			if raced := c.Peer != nil && (apierrors.IsAlreadyExists(result.Err) || apierrors.IsNotFound(result.Err)); result.Err != nil && !raced {
 				return nil, fmt.Errorf("making the simulated nodes: %w", result.Err)
 			}
 		}

@@ -19,14 +19,14 @@ func (c *Cluster) runStorageParts(ctx context.Context) error {
 		return nil
 	}
 	if c.Enabled(Snapshots) {
-		c.Run("snapshot-controller", auth.Controller("snapshot-controller"), "snapshot-controller", snapshot.Run)
+		c.Lead("snapshot-controller", auth.Controller("snapshot-controller"), "snapshot-controller", snapshot.Run)
 	}
 	if !c.Enabled(Storage) {
 		if err := c.RemoveLeftovers(ctx, storageManager); err != nil {
 			return err
 		}
 	}
-	c.Run(Storage, auth.Controller(Storage), storageManager, localstorage.Component(func(ctx context.Context, node string, order disks.Order) error {
+	c.Lead(Storage, auth.Controller(Storage), storageManager, localstorage.Component(func(ctx context.Context, node string, order disks.Order) error {
 		handler := c.nodeHandler(node)
 		if handler == nil {
 			return errors.New("it is not running")

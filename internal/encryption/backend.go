@@ -140,6 +140,15 @@ func (b *Backend) seal(ctx context.Context, txn *store.Txn) error {
 	return nil
 }
 
+// Seal implements store.Sealer.
+func (b *Backend) Seal(ctx context.Context, key string, value []byte) ([]byte, error) {
+	b.writing.RLock()
+	defer b.writing.RUnlock()
+	txn := store.Txn{Guard: store.Guard{Key: key}, Value: value}
+	err := b.seal(ctx, &txn)
+	return txn.Value, err
+}
+
 // Outdated implements store.Rewriter.
 func (b *Backend) Outdated(ctx context.Context, path string) bool {
 	if !b.configured() {
@@ -187,6 +196,15 @@ func (o opener) Apply(entry store.Entry) error {
 		return err
 	}
 	return o.Mirror.Apply(entry)
+}
+
+func (o opener) Skip(changed []store.Entry, revision int64) error {
+	for i := range changed {
+		if err := o.open(&changed[i]); err != nil {
+			return err
+		}
+	}
+	return o.Mirror.Skip(changed, revision)
 }
 
 func (o opener) open(entry *store.Entry) (err error) {

@@ -19,7 +19,7 @@ func (h *Host) startRouter() {
 	if c := h.cluster; c.Enabled(cluster.Router) {
 		serving := engine.New(engine.Config{Sockets: routerSockets{h}, Log: c.Log})
 		h.opened = append(h.opened, serving)
-		c.Run("router", auth.Controller("router"), router.Name, router.Component(serving, h.gateway))
+		c.Lead("router", auth.Controller("router"), router.Name, router.Component(serving, h.gateway))
 	}
 }
 

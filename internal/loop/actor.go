@@ -14,6 +14,7 @@ const decisionsPerTurn = 16
 type actor struct {
 	loop *Loop
 	name string
+	work Work
 
 	// These belong to whichever task is taking the actor's turn.
 	life
@@ -80,6 +81,7 @@ func (a *actor) restart() {
 	if a.env != nil {
 		a.env.stop()
 		a.env = nil
+		a.work.Waiting.Store(0)
 	}
 	if a.outside == 0 {
 		a.start()

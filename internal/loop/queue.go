@@ -54,7 +54,7 @@ func (q *Queue[K]) Add(key K) {
 		q.states[key] = state
 	}
 	if !state.wanted && !state.busy {
-		q.ready = append(q.ready, key)
+		q.enqueue(key)
 	}
 	state.wanted = true
 }
@@ -64,6 +64,7 @@ func (q *Queue[K]) decideNext() bool {
 		return false
 	}
 	key := q.ready[0]
+	q.env.actor.work.Waiting.Add(-1)
 	if q.ready = q.ready[1:]; len(q.ready) == 0 {
 		q.ready = nil
 	}
@@ -90,13 +91,14 @@ func (q *Queue[K]) finish(key K, state *keyState, wakeAt time.Time, routine bool
 		state.wanted = true
 	default:
 		state.failures++
+		q.env.actor.work.Failed.Add(1)
 		retryAt := q.env.Now().Add(min(firstBackOff<<min(state.failures-1, 30), q.MaxBackOff))
 		wakeAt = Plan{WakeAt: wakeAt}.WakeBy(retryAt).WakeAt
 		q.report(key, state.failures, err)
 	}
 	switch {
 	case state.wanted:
-		q.ready = append(q.ready, key)
+		q.enqueue(key)
 	case !wakeAt.IsZero() && routine:
 		state.stopTimer = q.env.afterOn(q.env.actor.loop.driver.afterRoutine, wakeAt.Sub(q.env.Now()), func() { q.Add(key) })
 	case !wakeAt.IsZero():

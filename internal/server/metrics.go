@@ -58,6 +58,7 @@ func newMetrics(s *Server) *meters {
 		build.Set(1)
 		registry.MustRegister(m.requests, m.durations, m.longRunning, build, objectCounts{s.API}, loadAndAudit{s},
 			collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		registry.MustRegister(s.Meters...)
 		return registry
 	})
 	return m

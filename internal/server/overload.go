@@ -86,7 +86,7 @@ func (c *call) enter() error {
 	if c.Verb == "watch" && c.r.ContentLength != 0 && c.r.ProtoMajor > 1 {
 		_ = c.r.Body.Close() // or it would stay buffered for as long as the watch lasts
 	}
-	passedOn := c.claimant != nil || c.connects() || strings.HasPrefix(c.Path, "/debug/pprof/")
+	passedOn := c.claimant != nil || c.connects() || strings.HasPrefix(c.Path, "/debug/pprof/") || c.Path == SnapshotPath
 	if passedOn || c.Verb == "watch" {
 		if c.pools.Streams.Acquire(c.ctx, &c.hold.stream, sender, 1) != nil {
 			return errBusy

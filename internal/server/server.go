@@ -7,15 +7,18 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/proa-project/proa/internal/aggregate"
@@ -43,6 +46,10 @@ type Config struct {
 	Certificate *tls.Certificate
 	// Node returns the endpoint of a node's agent, or nil if it has none.
 	Node func(name string) http.Handler
+	// Snapshot, if set, writes one of the whole cluster.
+	Snapshot func(context.Context, io.Writer) error
+	// Meters are served at /metrics beside the server's own.
+	Meters []prometheus.Collector
 	// Now is the cluster's clock, from which tables work out ages.
 	Now func() time.Time
 	Log *slog.Logger
@@ -143,6 +150,12 @@ func (c *call) handle() error {
 		return apierrors.NewServiceUnavailable("the server is shutting down")
 	}
 	c.parse()
+	// From here on all is as of now: credentials, rights and kinds as much as objects.
+	if strings.HasPrefix(c.Path, "/api") || c.Path == SnapshotPath {
+		if err := c.API.Barrier(c.ctx); err != nil {
+			return err
+		}
+	}
 	c.locate()
 	if err := c.guard(); err != nil {
 		return err
@@ -156,6 +169,8 @@ func (c *call) handle() error {
 		return c.proxyToAggregated(c.claimant)
 	case c.Resource.Resource != "":
 		return c.serveResource()
+	case c.Path == SnapshotPath && c.Snapshot != nil:
+		return c.serveSnapshot()
 	default:
 		return c.serveDocument()
 	}

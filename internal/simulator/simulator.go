@@ -113,6 +113,19 @@ func (s *Simulator) Run(env *loop.Env) {
 	})
 }
 
+// Unplug takes the place of Run once another server has the simulator.
+func (s *Simulator) Unplug(*loop.Env) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(s.machines)) {
+		if m := s.machines[name]; m.on {
+			s.Agents.StopNode(name)
+			m.runtime.PowerOff()
+		}
+	}
+	s.machines = nil
+}
+
 // mistakeIn says what is wrong with a Node's settings for the simulator, if anything is.
 func mistakeIn(node *corev1.Node) string {
 	if node == nil {

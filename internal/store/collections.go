@@ -2,6 +2,7 @@ package store
 
 import (
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -9,7 +10,8 @@ import (
 	"github.com/proa-project/proa/internal/object"
 )
 
-const keyRoot = "/registry/"
+// KeyRoot begins every key.
+const KeyRoot = "/registry/"
 
 // Collection says how the objects of one resource are stored.
 type Collection struct {
@@ -29,9 +31,9 @@ type collection struct {
 
 func (c *collection) path(key object.Key) string {
 	if key.Namespace == "" {
-		return keyRoot + c.Name + "/" + key.Name
+		return KeyRoot + c.Name + "/" + key.Name
 	}
-	return keyRoot + c.Name + "/" + key.Namespace + "/" + key.Name
+	return KeyRoot + c.Name + "/" + key.Namespace + "/" + key.Name
 }
 
 // collections finds a collection by resource or by key, without a lock. That of a custom
@@ -63,6 +65,10 @@ func (d *directory) add(described Collection) *collection {
 	c := &collection{Collection: described, table: NewTable()}
 	d.byResource[c.Resource], d.byName[c.Name] = c, c
 	return c
+}
+
+func (all *collections) sorted() []*collection {
+	return slices.SortedFunc(maps.Values(all.known.Load().byName), func(a, b *collection) int { return strings.Compare(a.Name, b.Name) })
 }
 
 func (all *collections) beginHistory(revision int64) {
@@ -97,7 +103,7 @@ func (all *collections) of(resource object.Resource) *collection {
 
 // locate returns a nil collection for a key that this store does not hold.
 func (all *collections) locate(path string) (*collection, object.Key) {
-	name := strings.TrimPrefix(path, keyRoot)
+	name := strings.TrimPrefix(path, KeyRoot)
 	first, rest, _ := strings.Cut(name, "/")
 	c := all.known.Load().byName[first]
 	if second, afterSecond, deep := strings.Cut(rest, "/"); c == nil && deep {

@@ -86,19 +86,15 @@ func (s *sequencer) flush(batch []*submission) {
 	var entries []Entry
 	var outcomes []*error
 	pending := map[string]int64{}
-	holds := func(guard Guard) bool {
-		if revision, changed := pending[guard.Key]; changed {
-			return revision == guard.Revision
+	current := func(key string) int64 {
+		if revision, changed := pending[key]; changed {
+			return revision
 		}
-		return s.mirror.Revision(guard.Key) == guard.Revision
+		return s.mirror.Revision(key)
 	}
 	for _, sub := range batch {
 		for i, txn := range sub.txns {
-			allowed := holds(txn.Guard)
-			for _, guard := range txn.Guards {
-				allowed = allowed && holds(guard)
-			}
-			if !allowed {
+			if !txn.Holds(current) {
 				sub.errs[i] = ErrConflict
 				continue
 			}
@@ -134,6 +130,14 @@ func (s *sequencer) Scrub() error {
 		return scrubber.Scrub()
 	}
 	return nil
+}
+
+// Size implements Sizer.
+func (s *sequencer) Size(ctx context.Context) (int64, error) {
+	if sizer, is := s.journal.(Sizer); is {
+		return sizer.Size(ctx)
+	}
+	return 0, nil
 }
 
 func (s *sequencer) Close() error { return s.journal.Close() }

@@ -5,8 +5,6 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -140,62 +138,4 @@ func (c *collection) encode(obj object.Object) ([]byte, error) {
 		return nil, ErrTooLarge
 	}
 	return value, err
-}
-
-// mirror keeps the backend's side of the store out of its exported methods.
-type mirror struct{ *Store }
-
-func (m mirror) Revision(path string) int64 {
-	c, key := m.collections.locate(path)
-	if c == nil {
-		return 0
-	}
-	return revisionOf(c.table.Get(key))
-}
-
-func (m mirror) Resource(path string) object.Resource {
-	if c, _ := m.collections.locate(path); c != nil {
-		return c.Resource
-	}
-	return object.Resource{}
-}
-
-func (m mirror) Apply(entry Entry) error {
-	err := m.Load(entry)
-	m.revision.Store(entry.Revision)
-	return err
-}
-
-func (m mirror) Load(entry Entry) error {
-	c, key := m.collections.locate(entry.Key)
-	if c == nil {
-		return nil
-	}
-	if entry.Value == nil {
-		c.table.Put(key, nil, entry.Revision)
-		return nil
-	}
-	obj, madeHere := entry.Decoded.(object.Object)
-	if !madeHere {
-		var err error
-		if obj, err = c.Codec.Decode(entry.Value); err != nil {
-			return fmt.Errorf("decoding %s: %w", entry.Key, err)
-		}
-		like := c.siblings.of(obj)
-		shareFieldSets(obj, like)
-		share(obj, like)
-	}
-	obj.SetResourceVersion(FormatRevision(entry.Revision))
-	decoded := &Record{Revision: entry.Revision, size: len(entry.Value), obj: obj}
-	if message, is := obj.(interface{ Size() int }); is {
-		decoded.size = message.Size()
-	}
-	kept := decoded
-	if c.KeepEncoded {
-		kept = &Record{Revision: entry.Revision, size: decoded.size, encoded: &encoded{slices.Clone(entry.Value), c.Codec}}
-	}
-	c.siblings.remember(obj)
-	// The object's own strings make the key, so that the path can be freed.
-	c.table.put(object.KeyOf(obj), kept, decoded, entry.Revision)
-	return nil
 }

@@ -17,6 +17,8 @@ type Change struct {
 	// Memo is shared by all who are told of this commit as it happens, so that they can
 	// encode it once. It is nil in a replay.
 	Memo *Memo
+	// Interrupted stands alone, and tells one who called Watch that what follows may have gaps.
+	Interrupted bool
 }
 
 // Memo keeps the encodings of one change. There are seldom more than two.
@@ -57,7 +59,7 @@ func (t *Table) Subscribe(q object.Query, notify func(Change)) (cancel func()) {
 		notify(Change{Key: s.key, New: s.record, Revision: s.record.Revision})
 		return true
 	})
-	return t.join(q, notify)
+	return t.join(&subscriber{query: q, notify: notify})
 }
 
 // Watch is Subscribe from a past revision: it replays the changes after it. It fails with
@@ -78,11 +80,23 @@ func (t *Table) Watch(q object.Query, after int64, notify func(Change)) (cancel 
 			}
 		}
 	}
-	return t.join(q, func(change Change) {
-		if change.Revision > after {
+	return t.join(&subscriber{query: q, watches: true, notify: func(change Change) {
+		if change.Revision > after || change.Interrupted {
 			notify(change)
 		}
-	}), nil
+	}}), nil
+}
+
+func (t *Table) interrupt() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, subscribers := range t.audience.routes {
+		for _, sub := range subscribers {
+			if sub.watches {
+				sub.notify(Change{Interrupted: true})
+			}
+		}
+	}
 }
 
 func selected(q object.Query, record *Record) *Record {
@@ -92,14 +106,14 @@ func selected(q object.Query, record *Record) *Record {
 	return record
 }
 
-func (t *Table) join(q object.Query, notify func(Change)) (cancel func()) {
+func (t *Table) join(sub *subscriber) (cancel func()) {
 	a := &t.audience
 	if a.routes == nil {
 		a.routes = map[object.Query][]*subscriber{}
 	}
 	a.joined++
-	sub := &subscriber{query: q, notify: notify, order: a.joined}
-	route := routeOf(q)
+	sub.order = a.joined
+	route := routeOf(sub.query)
 	a.routes[route] = append(a.routes[route], sub)
 	return func() {
 		t.mu.Lock()
@@ -122,6 +136,8 @@ type subscriber struct {
 	query  object.Query
 	notify func(Change)
 	order  int
+	// watches is set if it needs every change, and not only the latest state.
+	watches bool
 }
 
 func routeOf(q object.Query) object.Query {

@@ -24,6 +24,8 @@ import (
 type Client struct {
 	// Auditor, if set, records the writes.
 	Auditor *audit.Auditor
+	// Term, if set, returns the one within which a write must be stored.
+	Term func() *api.Term
 
 	api     *api.API
 	user    *auth.User
@@ -127,6 +129,10 @@ func (c *Client) Write(ctx context.Context, writes ...client.Write) []client.Res
 	requests := make([]api.Request, 0, len(writes))
 	positions := make([]int, 0, len(writes))
 	catalog := c.api.Catalog()
+	var term *api.Term
+	if c.Term != nil {
+		term = c.Term()
+	}
 	for i, w := range writes {
 		kind := catalog.StoredAs(w.Resource)
 		if kind == nil {
@@ -140,7 +146,7 @@ func (c *Client) Write(ctx context.Context, writes ...client.Write) []client.Res
 		requests = append(requests, api.Request{
 			Verb: api.Verb(w.Verb), Kind: kind, Key: w.Key, Subresource: w.Subresource,
 			Object: w.Object, Patch: w.Patch, PatchType: w.PatchType, Delete: w.Delete,
-			User: c.user, Manager: c.manager,
+			User: c.user, Manager: c.manager, Term: term,
 		})
 	}
 	for n, result := range inprocess.Write(ctx, c.Auditor, c.api, requests...) {

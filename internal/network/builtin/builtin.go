@@ -26,6 +26,8 @@ type Service struct {
 	Ports     []Port
 	// Endpoint answers all the ports. If it is the zero value, nothing does.
 	Endpoint netip.AddrPort
+	// Others, if set, follows more that answer. Those count that have the port of Endpoint.
+	Others func(env *loop.Env, changed func()) (list func() []netip.AddrPort)
 }
 
 // Port is one port of a Service.
@@ -49,20 +51,35 @@ func API(clusterIP netip.Addr, endpoint netip.AddrPort) Service {
 // work. Others may add labels and annotations, and change the rest.
 func Component(want Service) loop.Component {
 	return func(env *loop.Env) {
+		others := func() []netip.AddrPort { return nil }
 		queue := loop.NewQueue(env, func(key object.Key) loop.Plan {
+			addresses := want.addresses(others())
 			return loop.Do(slices.Concat(
 				want.mendService(client.Get[*corev1.Service](env, key)),
-				want.mendSlice(client.Get[*discoveryv1.EndpointSlice](env, key)),
-				want.mendEndpoints(client.Get[*endpoints](env, key)))...)
+				want.mendSlice(client.Get[*discoveryv1.EndpointSlice](env, key), addresses),
+				want.mendEndpoints(client.Get[*endpoints](env, key), addresses))...)
 		})
 		// Another Service may hold the address for a while.
 		queue.MaxBackOff = 10 * time.Second
 		queue.Add(want.Key)
+		if want.Others != nil {
+			others = want.Others(env, func() { queue.Add(want.Key) })
+		}
 		scope := client.Scope{Namespace: want.Key.Namespace, Name: want.Key.Name}
 		loop.Watch(env, scope, func(_, _ *corev1.Service) { queue.Add(want.Key) })
 		loop.Watch(env, scope, func(_, _ *discoveryv1.EndpointSlice) { queue.Add(want.Key) })
 		loop.Watch(env, scope, func(_, _ *endpoints) { queue.Add(want.Key) })
 	}
+}
+
+func (s Service) addresses(others []netip.AddrPort) (all []string) {
+	for _, each := range append(others, s.Endpoint) {
+		if each.IsValid() && each.Port() == s.Endpoint.Port() {
+			all = append(all, each.Addr().String())
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
 }
 
 func (s Service) mendService(found *corev1.Service) []loop.Step {
@@ -85,7 +102,7 @@ func (s Service) mendService(found *corev1.Service) []loop.Step {
 	return write(service, found, found != nil)
 }
 
-func (s Service) mendSlice(found *discoveryv1.EndpointSlice) []loop.Step {
+func (s Service) mendSlice(found *discoveryv1.EndpointSlice, addresses []string) []loop.Step {
 	slice := &discoveryv1.EndpointSlice{ObjectMeta: metav1.ObjectMeta{Namespace: s.Key.Namespace, Name: s.Key.Name}}
 	if found != nil {
 		if found.AddressType != discoveryv1.AddressTypeIPv4 {
@@ -98,10 +115,8 @@ func (s Service) mendSlice(found *discoveryv1.EndpointSlice) []loop.Step {
 	for _, port := range s.Ports {
 		slice.Ports = append(slice.Ports, discoveryv1.EndpointPort{Name: &port.Name, Protocol: &port.Protocol, Port: new(s.target(port))})
 	}
-	if s.Endpoint.IsValid() {
-		slice.Endpoints = []discoveryv1.Endpoint{{
-			Addresses: []string{s.Endpoint.Addr().String()}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)},
-		}}
+	for _, address := range addresses {
+		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{address}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)}})
 	}
 	return write(slice, found, found != nil)
 }
@@ -112,14 +127,17 @@ type (
 	endpointSubset = corev1.EndpointSubset
 )
 
-func (s Service) mendEndpoints(found *endpoints) []loop.Step {
+func (s Service) mendEndpoints(found *endpoints, addresses []string) []loop.Step {
 	want := &endpoints{ObjectMeta: metav1.ObjectMeta{Namespace: s.Key.Namespace, Name: s.Key.Name}}
 	if found != nil {
 		want = object.Shallow(found)
 	}
 	want.Labels, want.Subsets = withLabels(want.Labels, map[string]string{discoveryv1.LabelSkipMirror: "true"}), nil
 	if s.Endpoint.IsValid() {
-		subset := endpointSubset{Addresses: []corev1.EndpointAddress{{IP: s.Endpoint.Addr().String()}}}
+		var subset endpointSubset
+		for _, address := range addresses {
+			subset.Addresses = append(subset.Addresses, corev1.EndpointAddress{IP: address})
+		}
 		for _, port := range s.Ports {
 			subset.Ports = append(subset.Ports, corev1.EndpointPort{Name: port.Name, Protocol: port.Protocol, Port: s.target(port)})
 		}
