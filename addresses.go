@@ -1,6 +1,7 @@
 package proa
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,20 +16,25 @@ import (
 	"github.com/proa-project/proa/internal/datadir"
 	"github.com/proa-project/proa/internal/network/addressing"
 	"github.com/proa-project/proa/internal/network/netflags"
+	"github.com/proa-project/proa/internal/store/etcd"
 )
 
 // plan completes what the flags say with what a stored cluster had. Its objects hold addresses,
 // so of its ranges and domain only a second family can be added.
-func (c *Cluster) plan(flags netflags.Cluster, options Options) (addressing.Plan, error) {
+func (c *Cluster) plan(ctx context.Context, flags netflags.Cluster, options Options) (addressing.Plan, error) {
 	before, stored := addressing.Default(), false
 	if c.dir != nil && !options.InMemory {
-		path := c.dir.Path(datadir.Addresses)
-		data, err := os.ReadFile(path)
-		if stored = err == nil; stored {
+		place := c.dir.Path(datadir.Addresses)
+		data, err := os.ReadFile(place)
+		if c.etcd != nil {
+			place = c.etcd.String()
+			data, err = c.etcd.Read(ctx, etcd.Addresses)
+		}
+		if stored = err == nil && data != nil; stored {
 			err = json.Unmarshal(data, &before)
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return before, fmt.Errorf("%s: %w", path, err)
+			return before, fmt.Errorf("%s: %w", place, err)
 		}
 	}
 	plan := flags.Plan.Over(before)
@@ -62,12 +68,23 @@ func (c *Cluster) balancers(plan addressing.Plan, onHost bool) []netip.Prefix {
 	})
 }
 
-// recordPlan is for a start that has succeeded, so that a range that the host refused is not remembered.
-func (c *Cluster) recordPlan(plan addressing.Plan) error {
+// lasting returns the part of a plan that a cluster keeps for life.
+func lasting(plan addressing.Plan) []byte {
 	plan.Balancers = nil
-	data, err := json.Marshal(plan)
-	if old, _ := os.ReadFile(c.dir.Path(datadir.Addresses)); err != nil || slices.Equal(old, data) {
-		return err
+	text, _ := json.Marshal(plan) // ranges and a name always encode
+	return text
+}
+
+// recordPlan is for a start that has succeeded, so that a range that the host refused is not remembered.
+func (c *Cluster) recordPlan(ctx context.Context) error {
+	data := lasting(c.ranges)
+	if old, _ := os.ReadFile(c.dir.Path(datadir.Addresses)); slices.Equal(old, data) {
+		return nil
+	}
+	if c.etcd != nil {
+		if err := c.etcd.Write(ctx, etcd.Addresses, data); err != nil {
+			return err
+		}
 	}
 	return atomicwriter.WriteFile(c.dir.Path(datadir.Addresses), data, 0o600)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/proa-project/proa/internal/cluster"
 	"github.com/proa-project/proa/internal/controller/nodepool"
+	"github.com/proa-project/proa/internal/datadir"
 	"github.com/proa-project/proa/internal/hostnode"
 	"github.com/proa-project/proa/internal/network/netflags"
 	"github.com/proa-project/proa/internal/node/kubeletconfig"
@@ -50,6 +51,10 @@ type Options struct {
 	APIServerFlags []string
 	// NetworkFlags are those of `proa up` that shape the network, such as "--cluster-cidr=10.8.0.0/16".
 	NetworkFlags []string
+	// StorageFlags are those of `proa up` for etcd and snapshots, such as "--etcd-servers=https://10.0.0.5:2379".
+	StorageFlags []string
+	// NodeName names a lone real node, at its first start. Empty means the host's name.
+	NodeName string
 	// KubeletConfig is the path of a KubeletConfiguration file, for real and simulated nodes alike.
 	KubeletConfig string
 	// ContainerRuntimeEndpoint, such as "unix:///run/containerd/containerd.sock", has the real
@@ -150,6 +155,11 @@ func (o *Options) check() error {
 		return errors.New("a container runtime is of no use without a real node")
 	case o.Nodes > 0 && o.DataDir == "":
 		return errors.New("a real node needs a data directory")
+	}
+	if o.NodeName != "" {
+		if err := datadir.CheckNodeName(o.NodeName); err != nil {
+			return err
+		}
 	}
 	if _, err := simulator.Nodes(o.groups()); err != nil {
 		return err

@@ -22,12 +22,12 @@ import (
 	"github.com/proa-project/proa/internal/datadir"
 	"github.com/proa-project/proa/internal/hostnode"
 	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/network/addressing"
 	"github.com/proa-project/proa/internal/network/netflags"
 	"github.com/proa-project/proa/internal/node/kubeletconfig"
 	"github.com/proa-project/proa/internal/nodeapi"
 	"github.com/proa-project/proa/internal/settings"
-	"github.com/proa-project/proa/internal/store"
-	"github.com/proa-project/proa/internal/store/disk"
+	"github.com/proa-project/proa/internal/store/etcd"
 )
 
 // Cluster is a running cluster.
@@ -43,6 +43,9 @@ type Cluster struct {
 	log    *slog.Logger
 	parts  *cluster.Cluster
 	host   *hostnode.Host
+	ranges addressing.Plan
+	// etcd is nil unless the cluster is kept there.
+	etcd *etcd.Backend
 
 	closing sync.Once
 }
@@ -77,32 +80,28 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	if err := c.identify(options.DataDir); err != nil {
+	storage, err := settings.ParseStorage(options.StorageFlags)
+	if err != nil {
 		return err
 	}
-	if options.InMemory && options.Nodes > 0 {
-		// The node would take the stored cluster's Pods for deleted, and remove their volumes.
-		if _, err := os.Stat(c.dir.Path(datadir.Store)); err == nil {
-			return fmt.Errorf("%s holds a stored cluster, whose Pods would lose their volumes: leave out --in-memory, or choose another --data-dir", c.dir.Root)
-		}
+	if storage.Token != "" && host.Nodes > 0 && !host.Joinable {
+		return errors.New("servers with real nodes must reach each other's Pods: start each with `proa server`")
 	}
 	config := cluster.Config{NodeSettings: shared, Hosts: network.Names}
-	if config.Plan, err = c.plan(network, options); err != nil {
+	if config.Settings, err = settings.Parse(options.APIServerFlags); err != nil {
 		return err
 	}
-	if name, _ := os.Hostname(); host.Exposed {
-		config.Hosts = append(config.Hosts, host.Address.String(), strings.ToLower(name))
+	if options.DataDir != "" {
+		if err := c.takeDir(options.DataDir, options.NodeName); err != nil {
+			return err
+		}
 	}
 	listener, err := listen(netip.AddrFrom4([4]byte{127, 0, 0, 1}), options.Port)
 	if err != nil {
 		return err
 	}
 	c.address = listener.Addr().(*net.TCPAddr).AddrPort()
-	config.Exposure = cluster.Exposure{Reserved: []int32{int32(c.address.Port()), nodeapi.Port}, RealNodes: host.Nodes > 0}
-	if host.Shares() > 1 {
-		config.Exposure.Host = host.Address
-	}
-	if c.parts, err = c.startControlPlane(ctx, options, config); err != nil {
+	if c.parts, err = c.startControlPlane(ctx, options, storage, network, host, config); err != nil {
 		return errors.Join(err, listener.Close())
 	}
 	if c.parts.Serve(listener); host.Exposed {
@@ -112,6 +111,9 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 		c.parts.Serve(listener)
 	}
 
+	if err := c.scheduleSnapshots(storage.Snapshots); err != nil {
+		return err
+	}
 	nodes, err := c.parts.KeepSimNodes(ctx, options.groups())
 	if err != nil {
 		return err
@@ -125,7 +127,7 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 		return err
 	}
 	if c.dir != nil && !options.InMemory {
-		if err := c.recordPlan(config.Plan); err != nil {
+		if err := c.recordPlan(ctx); err != nil {
 			return err
 		}
 	}
@@ -154,7 +156,7 @@ func (c *Cluster) startHost(ctx context.Context, options hostnode.Options) (node
 		if fromPods, nodes = c.host.API(), c.host.Nodes; options.Joinable {
 			fromPods = netip.AddrPortFrom(options.Address, options.Port) // others' nodes may have no route to the gateway
 		}
-	} else if c.dir != nil {
+	} else if c.dir != nil && (c.etcd == nil || c.dir.Has(datadir.Network) || c.dir.Has(datadir.Nodes)) {
 		for _, name := range append(c.dir.NodeNames(), c.dir.NodeName) {
 			err = errors.Join(err, c.parts.MarkAbsent(ctx, name))
 		}
@@ -163,11 +165,11 @@ func (c *Cluster) startHost(ctx context.Context, options hostnode.Options) (node
 	return nodes, err
 }
 
-// identify takes the data directory, if there is one, and gives the cluster its credentials.
-func (c *Cluster) identify(root string) (err error) {
-	if root == "" {
+// identify gives the cluster its credentials.
+func (c *Cluster) identify() (err error) {
+	if c.dir == nil {
 		c.keys.Authority, err = auth.NewAuthority()
-	} else if err = c.takeDir(root); err == nil {
+	} else {
 		c.keys, err = c.dir.Keys()
 	}
 	if err == nil {
@@ -177,19 +179,25 @@ func (c *Cluster) identify(root string) (err error) {
 	return err
 }
 
-func (c *Cluster) takeDir(root string) error {
+func (c *Cluster) takeDir(root, nodeName string) error {
 	dir, err := datadir.Create(root)
 	if err != nil {
 		return err
 	}
-	if _, err := os.Stat(dir.Path(datadir.Credential)); err == nil {
+	if dir.Joined() {
 		return fmt.Errorf("%s is that of a node of another cluster: start it with `proa node`, or choose another --data-dir", dir.Root)
 	}
 	unlock, err := dir.Lock()
-	if err == nil {
-		c.dir, c.unlock = dir, unlock
+	if err != nil {
+		return err
 	}
-	return err
+	switch c.dir, c.unlock = dir, unlock; {
+	case nodeName == "" || nodeName == dir.NodeName:
+		return nil
+	case dir.Has(datadir.Network):
+		return fmt.Errorf("the node of %s is named %s: leave out --node-name, or start afresh after `proa down --purge`", dir.Root, dir.NodeName)
+	}
+	return dir.Rename(nodeName)
 }
 
 func listen(address netip.Addr, port int) (net.Listener, error) {
@@ -205,18 +213,26 @@ func listen(address netip.Addr, port int) (net.Listener, error) {
 	return listener, nil
 }
 
-func (c *Cluster) startControlPlane(ctx context.Context, options Options, config cluster.Config) (*cluster.Cluster, error) {
-	chosen, err := settings.Parse(options.APIServerFlags)
-	if err != nil {
+func (c *Cluster) startControlPlane(
+	ctx context.Context, options Options, storage settings.Storage, network netflags.Cluster, host hostnode.Options, config cluster.Config,
+) (_ *cluster.Cluster, err error) {
+	if config.Backend, err = c.openStorage(ctx, options, storage); err != nil {
 		return nil, err
 	}
-	backend := store.Memory()
-	if c.dir != nil && !options.InMemory {
-		if backend, err = disk.Open(c.dir.Path(datadir.Store)); err != nil {
-			return nil, err
-		}
+	if err = c.identify(); err == nil {
+		c.ranges, err = c.plan(ctx, network, options)
 	}
-	config.Loop, config.Backend, config.Settings, config.Log = loop.NewReal(c.log), backend, chosen, c.log
+	if err != nil {
+		return nil, errors.Join(err, config.Backend.Close())
+	}
+	if name, _ := os.Hostname(); host.Exposed {
+		config.Hosts = append(config.Hosts, host.Address.String(), strings.ToLower(name))
+	}
+	config.Exposure = cluster.Exposure{Reserved: []int32{int32(c.address.Port()), nodeapi.Port}, RealNodes: host.Nodes > 0}
+	if host.Shares() > 1 {
+		config.Exposure.Host = host.Address
+	}
+	config.Loop, config.Log, config.Plan, config.Peer, config.Charter = loop.NewReal(c.log), c.log, c.ranges, c.peer(storage), c.charter
 	config.Authority, config.FrontProxy, config.TokenKey = c.keys.Authority, c.keys.FrontProxy, c.keys.Token
 	config.EventTTL, config.Disable, config.Controllers = options.EventTTL, options.Disable, options.Controllers
 	return cluster.Start(ctx, config)

@@ -100,6 +100,16 @@ func serverOf(dir *dirFlag) (server join.Server, authority []byte, err error) {
 // defersToKubeconfig reports whether KUBECONFIG names the cluster, for a command that only uses its API.
 func (f *dirFlag) defersToKubeconfig() bool { return f.given == "" && os.Getenv("KUBECONFIG") != "" }
 
+// api returns the way to the cluster for a command that only uses its API.
+func (f *dirFlag) api() (server join.Server, err error) {
+	if f.defersToKubeconfig() {
+		server, _, err = serverIn(clientcmd.NewDefaultClientConfigLoadingRules())
+	} else {
+		server, _, err = serverOf(f)
+	}
+	return server, err
+}
+
 func serverIn(files *clientcmd.ClientConfigLoadingRules) (server join.Server, authority []byte, err error) {
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(files, nil).ClientConfig()
 	if err != nil {

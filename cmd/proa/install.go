@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/proa-project/proa/internal/join"
 	"github.com/proa-project/proa/internal/storage/snapshots"
@@ -46,10 +45,7 @@ KUBECONFIG, if set, names the cluster, unless --data-dir is given.
 			fmt.Print(addOns[args[0]])
 			return nil
 		}
-		server, _, err := serverOf(dir)
-		if dir.defersToKubeconfig() {
-			server, _, err = serverIn(clientcmd.NewDefaultClientConfigLoadingRules())
-		}
+		server, err := dir.api()
 		if err != nil {
 			return err
 		}

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/proa-project/proa/internal/datadir"
 	"github.com/proa-project/proa/internal/hostnode"
@@ -22,7 +21,7 @@ const tokenSetting = "PROA_TOKEN"
 type nodeRun struct {
 	hostnode.Joining
 	kubeletConfig, runtimeEndpoint string
-	detach                         bool
+	runner
 }
 
 func nodeCommand() *cobra.Command {
@@ -42,7 +41,7 @@ Ctrl-C stops the Pods. SIGTERM leaves them running for the next start to adopt.`
 	flags.StringVar(&n.Server, "server", "", "the `URL` of the cluster's API")
 	flags.StringVar(&n.Token, "token", "", "a `token` from \"proa token create\" (default $"+tokenSetting+")")
 	flags.StringVar(&n.Name, "node-name", "", "the node's `name` (default the host's)")
-	flags.BoolVar(&n.detach, "detach", false, "return once the node is Ready, and leave it running")
+	n.addFlags(command, "the node is Ready")
 	addAgentFlags(command, &n.kubeletConfig, &n.runtimeEndpoint)
 	flags.AddFlagSet(n.Flags())
 	command.RunE = func(*cobra.Command, []string) error {
@@ -51,7 +50,7 @@ Ctrl-C stops the Pods. SIGTERM leaves them running for the next start to adopt.`
 			return err
 		}
 		n.Token = cmp.Or(n.Token, os.Getenv(tokenSetting))
-		return runUntilSignal(root, n.detach, func(ctx context.Context, log *slog.Logger) (*service, error) { return n.start(ctx, root, log) })
+		return n.runUntilSignal(root, func(ctx context.Context, log *slog.Logger) (*service, error) { return n.start(ctx, root, log) })
 	}
 	return command
 }
@@ -62,8 +61,8 @@ func addAgentFlags(command *cobra.Command, config, endpoint *string) {
 }
 
 func (n *nodeRun) start(ctx context.Context, root string, log *slog.Logger) (_ *service, err error) {
-	if n.Name != "" && (len(validation.IsDNS1123Subdomain(n.Name)) > 0 || len(n.Name) > validation.LabelValueMaxLength) {
-		return nil, fmt.Errorf("--node-name: %q is not a DNS name in lower case of at most 63 characters", n.Name)
+	if err := datadir.CheckNodeName(n.Name); n.Name != "" && err != nil {
+		return nil, err
 	}
 	if n.Settings, err = kubeletconfig.FromFlag(n.kubeletConfig, log); err != nil {
 		return nil, err

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"os/signal"
 	"syscall"
 
+	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
 	"github.com/proa-project/proa/internal/process"
@@ -20,12 +22,45 @@ type service struct {
 	// close leaves the Pods running. stop is nil if there are none to stop.
 	close func() error
 	stop  func(context.Context) error
+	// failed may be nil.
+	failed <-chan error
+}
+
+// runner has the flags that say how a service runs.
+type runner struct {
+	logging
+	detach bool
+}
+
+func (r *runner) addFlags(command *cobra.Command, ready string) {
+	command.Flags().BoolVar(&r.detach, "detach", false, "return once "+ready+", and leave it running")
+	r.logging.addFlags(command.Flags())
+	addConfigFlag(command, nil)
+}
+
+// awaitedBySystemd returns what tells it that the service is ready. It takes the socket's name out
+// of the environment at once, since a container runtime would pass it on to every container.
+func awaitedBySystemd() (ready func()) {
+	const setting = "NOTIFY_SOCKET"
+	socket := os.Getenv(setting)
+	_ = os.Unsetenv(setting) // the name is valid
+	return func() {
+		if connection, err := net.Dial("unixgram", socket); err == nil {
+			_, _ = connection.Write([]byte("READY=1")) // systemd reports one that never came
+			_ = connection.Close()
+		}
+	}
 }
 
 // runUntilSignal runs a service that has the data directory root, in the background if it is to detach.
-func runUntilSignal(root string, detach bool, start func(context.Context, *slog.Logger) (*service, error)) error {
-	parent := process.WaitingParent()
-	if detach && parent == nil {
+func (r *runner) runUntilSignal(root string, start func(context.Context, *slog.Logger) (*service, error)) error {
+	handler, err := r.handler()
+	if err != nil {
+		return err
+	}
+	slog.SetDefault(slog.New(handler))
+	parent, ready := process.WaitingParent(), awaitedBySystemd()
+	if r.detach && parent == nil {
 		banner, err := process.Detach(root)
 		fmt.Print(banner)
 		return err
@@ -41,7 +76,7 @@ func runUntilSignal(root string, detach bool, start func(context.Context, *slog.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	// The log of a detached process is a file, so what it says while starting is passed on.
 	var early warnings
-	running, err := startAnnounced(root, slog.New(slog.NewMultiHandler(slog.NewTextHandler(os.Stderr, nil), &early)), start)
+	running, err := startAnnounced(root, slog.New(slog.NewMultiHandler(handler, &early)), start)
 	said := early.close()
 	switch {
 	case parent != nil:
@@ -53,8 +88,15 @@ func runUntilSignal(root string, detach bool, start func(context.Context, *slog.
 		return err
 	}
 	defer process.Withdraw(root)
-	if <-signals != os.Interrupt || running.stop == nil {
-		return running.close()
+	ready()
+	select {
+	case err := <-running.failed:
+		slog.Error("stopping, with the Pods left running", "error", errors.Join(err, running.close()))
+		return exitCode(1)
+	case received := <-signals:
+		if received != os.Interrupt || running.stop == nil {
+			return running.close()
+		}
 	}
 
 	fmt.Println("\nStopping the Pods. Press Ctrl-C again to kill them now.")

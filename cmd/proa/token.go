@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/util/cert"
 
+	"github.com/proa-project/proa/internal/datadir"
 	"github.com/proa-project/proa/internal/join"
 )
 
@@ -51,6 +52,32 @@ func tokenCommand() *cobra.Command {
 		id, _, _ := strings.Cut(args[0], ".")
 		return t.Call(ctx, http.MethodDelete, tokenSecrets+"/"+join.SecretPrefix+url.PathEscape(id), nil, nil)
 	})
+	command.AddCommand(serverTokenCommand())
+	return command
+}
+
+func serverTokenCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "server",
+		Short: "Print the token with which a further server gets the cluster's keys",
+		Long:  "Print the token with which a further server gets the cluster's keys from etcd.\nIt never changes, so guard it as you do the data directory.",
+		Args:  cobra.NoArgs,
+	}
+	flag := addDirFlag(command)
+	command.RunE = func(*cobra.Command, []string) error {
+		dir, err := datadir.Open(flag.latest())
+		if err != nil {
+			return err
+		}
+		if !dir.Has(datadir.OnEtcd) {
+			return fmt.Errorf("%s is not that of a server on etcd, so no other server can share its cluster", dir.Root)
+		}
+		keys, err := dir.Keys()
+		if err == nil {
+			fmt.Println(keys.ServerToken())
+		}
+		return err
+	}
 	return command
 }
 

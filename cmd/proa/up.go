@@ -32,8 +32,9 @@ const standInNodes = 3
 
 type up struct {
 	proa.Options
-	dir     *dirFlag
-	detach  bool
+	dir *dirFlag
+	runner
+	storage settings.Storage
 	groups  []string
 	pools   []string
 	network netflags.Cluster
@@ -49,6 +50,7 @@ func serverCommand() *cobra.Command {
 	command.Use, command.Short = "server", "Start a cluster that other machines can join"
 	command.Long = `Start a cluster that other machines can join with "proa node". This machine is its
 first node. The API, node ports and load balancers answer at its address.
+With --etcd-servers, several servers can share the cluster.
 
 Ctrl-C stops this machine's Pods and keeps the data. SIGTERM leaves the Pods
 running for the next start to adopt.`
@@ -62,7 +64,7 @@ running for the next start to adopt.`
 
 func upCommand() *cobra.Command {
 	u, upstream := &up{}, new(settings.Settings).Flags()
-	network := u.network.Flags()
+	network, storage := u.network.Flags(), u.storage.Flags()
 	command := &cobra.Command{
 		Use:   "up",
 		Short: "Start a cluster",
@@ -93,13 +95,17 @@ next start to adopt.`,
 				simulates = simulates || !p.Real && p.Command == ""
 			}
 			u.chooseNodes(command.Flags().Changed("nodes") || slices.ContainsFunc(u.NodePools, func(p proa.NodePool) bool { return p.Real }), simulates)
-			u.APIServerFlags, u.NetworkFlags = given(upstream), given(network)
+			u.APIServerFlags, u.NetworkFlags, u.StorageFlags = given(upstream), given(network), given(storage)
+			if token := os.Getenv(tokenSetting); u.storage.OnEtcd() && u.storage.Token == "" && token != "" {
+				u.StorageFlags = append(u.StorageFlags, "--token="+token)
+			}
 			return u.run()
 		},
 	}
 	u.dir = addDirFlag(command)
 	flags := command.Flags()
-	flags.BoolVar(&u.detach, "detach", false, "return once the cluster is ready, and leave it running")
+	u.addFlags(command, "the cluster is ready")
+	flags.StringVar(&u.NodeName, "node-name", "", "the `name` of a lone real node, at its first start (default the host's)")
 	flags.IntVar(&u.Nodes, "nodes", 1, "real nodes to run; none if only simulated ones are asked for")
 	flags.StringArrayVar(&u.groups, "sim-nodes", nil, "simulated nodes to run, as a `group` such as 3 or 6,name=big,cpu=32,zone=a,zone=b; may be repeated")
 	flags.StringArrayVar(&u.pools, "node-pool", nil, "nodes that come and go with Pods' requests, as a `pool` such as 1-10,cpu=4,boot=90s or 0-3,real; may be repeated")
@@ -112,6 +118,7 @@ next start to adopt.`,
 	flags.AddFlagSet(network)
 	cobra.CheckErr(errors.Join(flags.MarkHidden("joinable"), flags.MarkHidden("overlay")))
 	flags.AddFlagSet(upstream)
+	flags.AddFlagSet(storage)
 	cobra.CheckErr(command.RegisterFlagCompletionFunc("disable", cobra.FixedCompletions(cluster.Parts, cobra.ShellCompDirectiveNoFileComp)))
 	return command
 }
@@ -149,7 +156,7 @@ func (u *up) run() (err error) {
 	if u.DataDir, err = filepath.Abs(u.dir.own()); err != nil {
 		return err
 	}
-	return runUntilSignal(u.DataDir, u.detach, u.start)
+	return u.runUntilSignal(u.DataDir, u.start)
 }
 
 func (u *up) start(ctx context.Context, log *slog.Logger) (*service, error) {
@@ -162,7 +169,7 @@ func (u *up) start(ctx context.Context, log *slog.Logger) (*service, error) {
 	if err := errors.Join(err, giveToInvoker(filepath.Join(u.DataDir, datadir.Kubeconfig))); err != nil {
 		return nil, errors.Join(err, running.Close())
 	}
-	started := &service{banner: u.banner(running), close: running.Close}
+	started := &service{banner: u.banner(running), close: running.Close, failed: running.Failed()}
 	if u.Nodes > 0 {
 		started.stop = running.Stop
 	}
@@ -177,6 +184,9 @@ func (u *up) remembered() []string {
 	}
 	if len(u.pools) > 0 {
 		flags = append(flags, "--node-pool")
+	}
+	if u.storage.Snapshots.When != "" {
+		flags = append(flags, "--snapshot-schedule")
 	}
 	// The data directory remembers the ranges and the domain.
 	for _, flag := range u.NetworkFlags {
@@ -215,6 +225,9 @@ func (u *up) banner(running *proa.Cluster) string {
 		_, port, _ := net.SplitHostPort(strings.TrimPrefix(running.RESTConfig().Host, "https://"))
 		fmt.Fprintf(&text, "To add a machine, get a token with `%s token create%s`, and run there:\n", self, where)
 		fmt.Fprintf(&text, "  sudo proa node --server https://%v:%s --token TOKEN\n\n", hostnode.Address(u.network.Address), port)
+	}
+	if u.network.Joinable && u.storage.OnEtcd() {
+		fmt.Fprintf(&text, "To add a server, start it with the same flags and the --token from `%s token server%s`.\n\n", self, where)
 	}
 	if !u.detach {
 		fmt.Fprintln(&text, "Ctrl-C stops it and keeps the data.")

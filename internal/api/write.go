@@ -240,9 +240,6 @@ func (w *attempt) conclude(err error) (again bool) {
 	return errors.Is(err, store.ErrConflict) && len(w.requires) == 0
 }
 
-// CauseOutOfTouch marks the refusal of a server that cannot reach the store. Another may.
-const CauseOutOfTouch metav1.CauseType = "StoreOutOfTouch"
-
 func statusOf(err error) *apierrors.StatusError {
 	var status *apierrors.StatusError
 	switch {
@@ -250,7 +247,7 @@ func statusOf(err error) *apierrors.StatusError {
 		return status
 	case errors.Is(err, store.ErrUnavailable):
 		status = apierrors.NewServiceUnavailable(err.Error())
-		status.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1, Causes: []metav1.StatusCause{{Type: CauseOutOfTouch}}}
+		status.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
 		return status
 	case errors.Is(err, store.ErrTooLarge):
 		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("a stored object may have at most %d bytes", store.MaxObjectBytes))

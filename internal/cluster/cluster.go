@@ -174,6 +174,7 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	c.server, err = server.New(server.Config{
 		API: c.API, Aggregator: c.aggregator, Usage: c.usage, Authority: c.Authority, Node: c.nodeHandler, Now: c.Loop.Now, Log: c.Log,
 		Certificate: c.Certificate, Auditor: c.auditor, Overload: c.Settings.Overload, Snapshot: c.snapshot, Meters: c.meters(),
+		StoreTrouble: c.storeTrouble,
 		Hosts: append([]string{
 			"localhost", "127.0.0.1", "::1", c.Plan.API().String(),
 			"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + c.Plan.Domain,
@@ -210,6 +211,13 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 		c.lead(controllersLease, duty{name: each.Name, user: each.User(), manager: "kube-controller-manager", component: each.Component})
 	}
 	return err
+}
+
+func (c *Cluster) storeTrouble() error {
+	if troubled, is := c.Backend.(store.Troubled); is {
+		return troubled.Trouble()
+	}
+	return nil
 }
 
 const schedulerName = "default-scheduler"

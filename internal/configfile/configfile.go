@@ -61,7 +61,19 @@ func Decode(content []byte, into any, kind string, versions ...string) error {
 
 // onlyDocument returns, as JSON, the one document that is not empty.
 func onlyDocument(content []byte) ([]byte, error) {
-	var found []byte
+	document, err := onlyNode(content)
+	var text []byte
+	if document != nil {
+		text, err = yamltree.Marshal(document)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return yaml.YAMLToJSON(text) // which reads scalars as the API does
+}
+
+// onlyNode returns nil if every document is empty.
+func onlyNode(content []byte) (found *yamltree.Node, err error) {
 	for documents := yamltree.NewDecoder(bytes.NewReader(content)); ; {
 		var document yamltree.Node
 		var value any
@@ -71,7 +83,7 @@ func onlyDocument(content []byte) ([]byte, error) {
 		}
 		switch {
 		case errors.Is(err, io.EOF):
-			return yaml.YAMLToJSON(found) // which reads scalars as the API does
+			return found, nil
 		case err != nil:
 			return nil, err
 		case value == nil:
@@ -79,8 +91,6 @@ func onlyDocument(content []byte) ([]byte, error) {
 		case found != nil:
 			return nil, fmt.Errorf("line %d begins a second document: the file may have only one", document.Line)
 		}
-		if found, err = yamltree.Marshal(&document); err != nil {
-			return nil, err
-		}
+		found = &document
 	}
 }

@@ -3,8 +3,6 @@
 package datadir
 
 import (
-	"cmp"
-	"crypto"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
@@ -21,10 +19,8 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/moby/sys/atomicwriter"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/client-go/util/keyutil"
 
-	"github.com/proa-project/proa/internal/auth"
-
+	"github.com/proa-project/proa/internal/durable"
 	"github.com/proa-project/proa/internal/mounts"
 )
 
@@ -50,7 +46,12 @@ const (
 	Paused = "paused"
 	// CRI has the records of Pods on a CRI runtime. It is a part of Runtime.
 	CRI = Runtime + "/cri"
-	// Handlers, Logins and Registries are the administrator's own, so a purge leaves them.
+	// Replaced is the store that a restore took the place of.
+	Replaced = "store.db.replaced"
+	// OnEtcd is empty, and says that the objects are in etcd.
+	OnEtcd = "on-etcd"
+	// Snapshots, Handlers, Logins and Registries are the administrator's own, so a purge leaves them.
+	Snapshots  = "snapshots"
 	Handlers   = "handlers"
 	Logins     = "config.json"
 	Registries = "certs.d"
@@ -67,7 +68,7 @@ const (
 	lockFile     = "lock"
 )
 
-var entries = []string{Kubeconfig, Store, Images, Runtime, Volumes, Disks, Kubelet, Paused, Network, Log, Process, Flags, Pulls, Addresses, Nodes, Hub, Credential, identityFile, lockFile}
+var entries = []string{Kubeconfig, Store, Replaced, OnEtcd, Images, Runtime, Volumes, Disks, Kubelet, Paused, Network, Log, Process, Flags, Pulls, Addresses, Nodes, Hub, Credential, identityFile, lockFile}
 
 // The reasons why a directory cannot be had.
 var (
@@ -87,26 +88,24 @@ type identity struct {
 	// ID tells this cluster's links, rules and cgroups from those of others on the host.
 	ID string `json:"id"`
 	// NodeName outlasts a change of the host's name.
-	NodeName     string  `json:"nodeName"`
-	CA           keyPair `json:"ca"`
-	FrontProxyCA keyPair `json:"frontProxyCA"`
-	// TokenKey signs the tokens of ServiceAccounts.
-	TokenKey string `json:"tokenKey"`
-}
-
-type keyPair struct {
-	Certificate string `json:"certificate"`
-	Key         string `json:"key"`
-}
-
-func pairOf(a *auth.Authority) keyPair { return keyPair{string(a.Certificate), string(a.Key)} }
-
-func (p keyPair) load() (*auth.Authority, error) {
-	return auth.LoadAuthority(auth.KeyPair{Certificate: []byte(p.Certificate), Key: []byte(p.Key)})
+	NodeName string `json:"nodeName"`
+	secrets
 }
 
 // Path returns where one of the entries is.
 func (d *Dir) Path(entry string) string { return filepath.Join(d.Root, entry) }
+
+// Has reports whether one of the entries is there, and not known to be missing.
+func (d *Dir) Has(entry string) bool {
+	_, err := os.Lstat(d.Path(entry))
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// Started reports whether a cluster has been stored under this directory's keys.
+func (d *Dir) Started() bool { return d.Has(Addresses) }
+
+// Joined reports whether the directory is that of `proa node`. A server on etcd has a credential too.
+func (d *Dir) Joined() bool { return d.Has(Credential) && !d.Has(OnEtcd) }
 
 // Node returns the part that one of several nodes has for itself.
 func (d *Dir) Node(name string) *Dir {
@@ -164,7 +163,7 @@ func Create(root string) (*Dir, error) {
 		return nil, explain(root, err)
 	}
 	for _, entry := range found {
-		if name := entry.Name(); !slices.Contains([]string{lockFile, "lost+found", Logins, Registries, Handlers}, name) && !isTemporary(name) {
+		if name := entry.Name(); !slices.Contains([]string{lockFile, "lost+found", Snapshots, Logins, Registries, Handlers}, name) && !isTemporary(name) {
 			return nil, fmt.Errorf("%s holds other files, such as %s: choose an empty or new --data-dir", root, name)
 		}
 	}
@@ -190,51 +189,42 @@ func Create(root string) (*Dir, error) {
 func isTemporary(name string) bool { return strings.HasPrefix(name, ".tmp-") }
 
 func writeIdentity(path string) error {
-	authority, err := auth.NewAuthority()
-	if err != nil {
-		return err
-	}
-	frontProxy, err := auth.NewFrontProxyAuthority()
-	if err != nil {
-		return err
-	}
-	_, tokenKey, err := auth.NewKey()
+	keys, err := newSecrets()
 	if err != nil {
 		return err
 	}
 	var id [3]byte
 	_, _ = rand.Read(id[:]) // never fails
 	host, _ := os.Hostname()
-	if host = strings.ToLower(host); len(validation.IsDNS1123Subdomain(host)) > 0 || len(host) > validation.LabelValueMaxLength {
+	if host = strings.ToLower(host); CheckNodeName(host) != nil {
 		host = "proa"
 	}
-	data, err := json.MarshalIndent(identity{
-		Format: Format, ID: hex.EncodeToString(id[:]), NodeName: host,
-		CA: pairOf(authority), FrontProxyCA: pairOf(frontProxy), TokenKey: string(tokenKey),
-	}, "", "  ")
+	return identity{Format: Format, ID: hex.EncodeToString(id[:]), NodeName: host, secrets: keys}.write(path)
+}
+
+func (i identity) write(path string) error {
+	data, err := json.MarshalIndent(i, "", "  ")
 	if err != nil {
 		return err
 	}
-	return atomicwriter.WriteFile(path, data, 0o600)
-}
-
-// Keys are a cluster's secrets.
-type Keys struct {
-	Authority, FrontProxy *auth.Authority
-	Token                 crypto.Signer
-}
-
-// Keys returns the directory's.
-func (d *Dir) Keys() (keys Keys, err error) {
-	var failures [2]error
-	keys.Authority, failures[0] = d.CA.load()
-	keys.FrontProxy, failures[1] = d.FrontProxyCA.load()
-	token, err := keyutil.ParsePrivateKeyPEM([]byte(d.TokenKey))
-	keys.Token, _ = token.(crypto.Signer)
-	if failure := cmp.Or(failures[0], failures[1], err); failure != nil {
-		return keys, fmt.Errorf("%s is damaged (%w): restore it from a backup", d.Path(identityFile), failure)
+	if err := atomicwriter.WriteFile(path, data, 0o600); err != nil {
+		return err
 	}
-	return keys, nil
+	return durable.SyncDir(filepath.Dir(path))
+}
+
+// CheckNodeName refuses what cannot be both a Node's name and a label's value.
+func CheckNodeName(name string) error {
+	if len(validation.IsDNS1123Subdomain(name)) > 0 || len(name) > validation.LabelValueMaxLength {
+		return fmt.Errorf("--node-name: %q is not a DNS name in lower case of at most 63 characters", name)
+	}
+	return nil
+}
+
+// Rename gives the node another name.
+func (d *Dir) Rename(nodeName string) error {
+	d.NodeName = nodeName
+	return d.write(d.Path(identityFile))
 }
 
 // Lock takes the directory for this process, or fails with an error that wraps ErrInUse.

@@ -97,12 +97,19 @@ func (h *Host) start(ctx context.Context, dir *datadir.Dir) error {
 		place.site = machine
 	}
 	n := &Node{cluster: planeOf(h.cluster), settings: o.Settings, shared: dir}
-	err := n.start(dir, place, 1)
-	if h.opened = n.opened; err != nil {
+	amongPeers := o.Joinable && h.cluster.Peer != nil
+	var err error
+	if amongPeers {
+		err = h.startAmongPeers(ctx, dir, n, place)
+	} else {
+		err = n.start(dir, place, 1)
+		h.opened = n.opened
+	}
+	if err != nil {
 		return err
 	}
 	h.gateway, h.keepSocket = n.network.Gateways()[0], n.runtime.KeepSocket
-	if err := h.serve(); err != nil || !o.Joinable {
+	if err := h.serve(); err != nil || !o.Joinable || amongPeers {
 		return err
 	}
 	return h.cluster.AdmitNodes(ctx, o.Overlay, true, RangeTaken)

@@ -14,9 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/datadir"
-	"github.com/proa-project/proa/internal/join"
 	"github.com/proa-project/proa/internal/mounts"
 	"github.com/proa-project/proa/internal/network"
 	"github.com/proa-project/proa/internal/node"
@@ -179,15 +177,11 @@ func (h *Host) prepareSpoke(ctx context.Context, dir *datadir.Dir, links *networ
 			return err
 		}
 	}
-	authority := h.cluster.Authority
-	pair, err := authority.IssueClient(auth.Node(dir.NodeName).Name, "system:nodes")
+	record, err := h.certify(dir.NodeName, h.API())
 	if err != nil {
 		return err
 	}
-	return join.Record{
-		Server: "https://" + h.API().String(), Node: dir.NodeName,
-		Authority: string(authority.Certificate), Certificate: string(pair.Certificate), Key: string(pair.Key),
-	}.Save(dir.Path(datadir.Credential))
+	return record.Save(dir.Path(datadir.Credential))
 }
 
 // stopSpokes shuts down the nodes of a machine but those to keep, and returns their names.

@@ -165,6 +165,9 @@ func (r *Remote) start(ctx context.Context, dir *datadir.Dir, n *Node, place pla
 		return err
 	}
 
+	if place.site == machine {
+		components.Run("servers", forNetwork, learnServers(r.credential, dir.Path(datadir.Credential)))
+	}
 	renewal, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var renewing sync.WaitGroup
 	renewing.Go(func() { r.credential.KeepFresh(renewal, dir.Path(datadir.Credential), r.log) })

@@ -11,11 +11,11 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/moby/sys/atomicwriter"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
 )
@@ -24,12 +24,16 @@ const (
 	// serverName is in every serving certificate, so a node may come by any address.
 	serverName = "kubernetes"
 	patience   = 30 * time.Second
+	// silence is how long a server may leave a connection, or a ping, unanswered.
+	silence = 4 * time.Second
 )
 
 // Record is what a node keeps of its joining.
 type Record struct {
 	Server string `json:"server"`
-	Node   string `json:"node"`
+	// Others are the cluster's servers, as HOST:PORT, to turn to when that one fails.
+	Others []string `json:"others,omitempty"`
+	Node   string   `json:"node"`
 	// These are in PEM.
 	Authority   string `json:"authority"`
 	Certificate string `json:"certificate"`
@@ -63,24 +67,30 @@ type Credential struct {
 	Node        string
 	Authorities *x509.CertPool
 
+	// saving is held while record changes.
+	saving  sync.Mutex
 	record  Record
+	route   *failover
 	current atomic.Pointer[tls.Certificate]
 	dialer  *connrotation.Dialer
 }
 
 // Open connects when first used.
 func Open(r Record) (*Credential, error) {
-	c := &Credential{Node: r.Node, Authorities: x509.NewCertPool(), dialer: connrotation.NewDialer((&net.Dialer{Timeout: patience}).DialContext)}
+	c := &Credential{Node: r.Node, Authorities: x509.NewCertPool(), dialer: connrotation.NewDialer((&net.Dialer{Timeout: silence}).DialContext)}
 	if !c.Authorities.AppendCertsFromPEM([]byte(r.Authority)) {
 		return nil, errors.New("the node's credential has no certificate authority")
 	}
-	c.Server = Server{URL: r.Server, Client: &http.Client{Timeout: patience, Transport: utilnet.SetTransportDefaults(&http.Transport{
-		DialContext: c.dialer.DialContext, Proxy: http.ProxyURL(nil),
+	c.route = &failover{transport: &http.Transport{
+		DialContext: c.dialer.DialContext, ForceAttemptHTTP2: true, TLSHandshakeTimeout: silence,
+		HTTP2: &http.HTTP2Config{SendPingTimeout: silence, PingTimeout: silence},
 		TLSClientConfig: &tls.Config{
 			RootCAs: c.Authorities, ServerName: serverName, MinVersion: tls.VersionTLS12,
 			GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return c.Certificate(), nil },
 		},
-	})}}
+	}}
+	c.route.know(r)
+	c.Server = Server{URL: r.Server, Client: &http.Client{Timeout: patience, Transport: c.route}}
 	return c, c.use(r)
 }
 
@@ -120,6 +130,8 @@ func (c *Credential) Close() error {
 
 // Renew gets a new certificate, with a new key, and saves it at path before it uses it.
 func (c *Credential) Renew(ctx context.Context, path string) error {
+	c.saving.Lock()
+	defer c.saving.Unlock()
 	renewed, err := requestCertificate(ctx, c.Server, c.record)
 	if err == nil {
 		err = renewed.Save(path)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,33 +21,43 @@ type Server struct {
 
 // Call sends an object and decodes the answer. Either may be nil. A refusal is a StatusError.
 func (s Server) Call(ctx context.Context, method, path string, send, answer any) error {
+	content, err := s.Open(ctx, method, path, send)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = content.Close() }()
+	if answer == nil {
+		return nil
+	}
+	return json.NewDecoder(content).Decode(answer)
+}
+
+// Open is Call for an answer that the caller reads, and closes.
+func (s Server) Open(ctx context.Context, method, path string, send any) (io.ReadCloser, error) {
 	var body bytes.Buffer
 	if send != nil {
 		if err := json.NewEncoder(&body).Encode(send); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	request, err := http.NewRequestWithContext(ctx, method, s.URL+path, &body)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if request.Header.Set("Content-Type", "application/json"); s.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+s.Token)
 	}
 	response, err := s.Client.Do(request)
 	if err != nil {
-		return err
+		return nil, err
+	}
+	if response.StatusCode < http.StatusMultipleChoices {
+		return response.Body, nil
 	}
 	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode >= http.StatusMultipleChoices {
-		refusal := &apierrors.StatusError{}
-		if json.NewDecoder(response.Body).Decode(&refusal.ErrStatus) != nil || refusal.ErrStatus.Message == "" {
-			return fmt.Errorf("%s answered %s", request.URL, response.Status)
-		}
-		return refusal
+	refusal := &apierrors.StatusError{}
+	if json.NewDecoder(response.Body).Decode(&refusal.ErrStatus) != nil || refusal.ErrStatus.Message == "" {
+		return nil, fmt.Errorf("%s answered %s", request.URL, response.Status)
 	}
-	if answer == nil {
-		return nil
-	}
-	return json.NewDecoder(response.Body).Decode(answer)
+	return nil, refusal
 }

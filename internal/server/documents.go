@@ -1,7 +1,6 @@
 package server
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"slices"
@@ -81,10 +80,10 @@ func (c *call) paths() []string {
 func (c *call) health(endpoint, only string) error {
 	checks := []struct {
 		name string
-		run  func(context.Context) error
+		run  func() error
 	}{
-		{"ping", func(context.Context) error { return nil }},
-		{"etcd", c.API.Barrier}, // upstream's name for the store
+		{"ping", func() error { return nil }},
+		{"etcd", c.StoreTrouble}, // upstream's name for the store
 	}
 	var report strings.Builder
 	code, ran := http.StatusOK, 0
@@ -94,7 +93,7 @@ func (c *call) health(endpoint, only string) error {
 			continue
 		case slices.Contains(c.query["exclude"], check.name):
 			fmt.Fprintf(&report, "[+]%s excluded: ok\n", check.name)
-		case check.run(c.r.Context()) != nil:
+		case check.run() != nil:
 			code = http.StatusInternalServerError
 			fmt.Fprintf(&report, "[-]%s failed: reason withheld\n", check.name)
 		default:

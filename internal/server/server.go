@@ -46,6 +46,8 @@ type Config struct {
 	Certificate *tls.Certificate
 	// Node returns the endpoint of a node's agent, or nil if it has none.
 	Node func(name string) http.Handler
+	// StoreTrouble says why the store takes no writes, if it does not.
+	StoreTrouble func() error
 	// Snapshot, if set, writes one of the whole cluster.
 	Snapshot func(context.Context, io.Writer) error
 	// Meters are served at /metrics beside the server's own.

@@ -27,8 +27,7 @@ type Settings struct {
 
 // Flags returns the flags that set s.
 func (s *Settings) Flags() *pflag.FlagSet {
-	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	flags.SetOutput(io.Discard)
+	flags := newFlags()
 	s.Authentication.AddFlags(flags)
 	s.Authorization.AddFlags(flags)
 	s.Admission.AddFlags(flags)
@@ -39,14 +38,23 @@ func (s *Settings) Flags() *pflag.FlagSet {
 }
 
 // Parse returns the settings that a command line asks for.
-func Parse(args []string) (Settings, error) {
-	var s Settings
-	flags := s.Flags()
+func Parse(args []string) (s Settings, err error) {
+	err = parse(s.Flags(), args)
+	return s, err
+}
+
+func newFlags() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	return flags
+}
+
+func parse(flags *pflag.FlagSet, args []string) error {
 	if err := flags.Parse(args); err != nil {
-		return s, err
+		return err
 	}
 	if flags.NArg() > 0 {
-		return s, fmt.Errorf("%q is not a flag: write it as --NAME=VALUE", flags.Arg(0))
+		return fmt.Errorf("%q is not a flag: write it as --NAME=VALUE", flags.Arg(0))
 	}
-	return s, nil
+	return nil
 }

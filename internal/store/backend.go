@@ -62,6 +62,12 @@ type Sealer interface {
 	Seal(ctx context.Context, key string, value []byte) ([]byte, error)
 }
 
+// Troubled is a Backend or a Journal that can be out of order.
+type Troubled interface {
+	// Trouble says at once why it takes no commits for now, or returns nil.
+	Trouble() error
+}
+
 // Sizer is a Backend or a Journal that knows how many bytes it takes.
 type Sizer interface {
 	Size(ctx context.Context) (int64, error)

@@ -132,6 +132,14 @@ func (s *sequencer) Scrub() error {
 	return nil
 }
 
+// Trouble implements Troubled.
+func (s *sequencer) Trouble() error {
+	if troubled, is := s.journal.(Troubled); is {
+		return troubled.Trouble()
+	}
+	return nil
+}
+
 // Size implements Sizer.
 func (s *sequencer) Size(ctx context.Context) (int64, error) {
 	if sizer, is := s.journal.(Sizer); is {

@@ -16,7 +16,6 @@ import (
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/proa-project/proa/internal/auth"
-	"github.com/proa-project/proa/internal/store"
 )
 
 const appUser = "system:serviceaccount:default:app [system:serviceaccounts system:serviceaccounts:default system:authenticated]"
@@ -97,7 +96,7 @@ func TestTokenIsRefusedExpiredForgedOrMeantForAnother(t *testing.T) {
 	parts, encode := strings.Split(token, "."), base64.RawURLEncoding.EncodeToString
 	s.refusesToken(parts[0]+"."+strings.Split(s.tokenOf("app", ""), ".")[1]+"."+parts[2], "not signed by a known key")
 	s.refusesToken(encode([]byte(`{"alg":"none"}`))+"."+parts[1]+".", "invalid bearer token")
-	s.refusesToken(startOn(t, store.Memory()).withAppAccount().tokenOf("app", ""), "not signed by a known key")
+	s.refusesToken(startOn(t, newBackend(t)).withAppAccount().tokenOf("app", ""), "not signed by a known key")
 	s.refusesToken(strings.Repeat("a", 100_000), "invalid bearer token")
 
 	s.letPass(11 * time.Minute)
@@ -139,8 +138,8 @@ func TestTokenKeysAndIssuersCanBeChosenAndRotated(t *testing.T) {
 	t.Parallel()
 	oldKey := credentialFile(t, must(keyutil.MarshalPrivateKeyToPEM(must(rsa.GenerateKey(rand.Reader, 2048)))))
 	// With one seed, both clusters give their accounts the same UID.
-	old := startOn(t, store.Memory(), "--service-account-signing-key-file="+oldKey, "--service-account-issuer=https://old.test", "--api-audiences=api").withAppAccount()
-	s := startOn(t, store.Memory(), "--service-account-key-file="+oldKey, "--api-audiences=api",
+	old := startOn(t, newBackend(t), "--service-account-signing-key-file="+oldKey, "--service-account-issuer=https://old.test", "--api-audiences=api").withAppAccount()
+	s := startOn(t, newBackend(t), "--service-account-key-file="+oldKey, "--api-audiences=api",
 		"--service-account-issuer=https://new.test", "--service-account-issuer=https://old.test").withAppAccount()
 	s.knows(s.bearerOf(old.tokenOf("app", "")), appUser)
 	old.refusesToken(s.tokenOf("app", ""), "invalid bearer token")

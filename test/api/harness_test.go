@@ -49,13 +49,13 @@ func must[T any](value T, err error) T {
 // start takes the API server's flags.
 func start(t *testing.T, flags ...string) *server {
 	t.Parallel()
-	return startOn(t, store.Memory(), flags...)
+	return startOn(t, newBackend(t), flags...)
 }
 
 // startWhole runs the controllers and the scheduler too, whenever the clock is settled.
 func startWhole(t *testing.T, flags ...string) *server {
 	t.Parallel()
-	return startWithout(t, nil, store.Memory(), flags)
+	return startWithout(t, nil, newBackend(t), flags)
 }
 
 func startOn(t *testing.T, backend store.Backend, flags ...string) *server {

@@ -27,7 +27,6 @@ import (
 
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/cluster"
-	"github.com/proa-project/proa/internal/store"
 )
 
 // scalingCase is a workload at one moment, its metrics and its autoscaler.
@@ -202,7 +201,7 @@ func TestUpstreamsAutoscalerDecidesAlike(t *testing.T) {
 	}
 	noAccounts := []string{"--disable-admission-plugins=ServiceAccount"}
 
-	ours := startWithout(t, []string{cluster.Scheduler}, store.Memory(), noAccounts)
+	ours := startWithout(t, []string{cluster.Scheduler}, newBackend(t), noAccounts)
 	if err := errors.Join(ours.cluster.Switch("deployment", false), ours.cluster.Switch("podgc", false)); err != nil {
 		t.Fatal(err)
 	}
@@ -210,7 +209,7 @@ func TestUpstreamsAutoscalerDecidesAlike(t *testing.T) {
 	got := ours.firstVerdicts(len(cases), func() { _ = ours.clock.Settle() })
 
 	// Upstream goes by the wall clock, and so must the times of the Pods and their metrics.
-	theirs := startAt(t, time.Now(), cluster.Parts, store.Memory(), noAccounts)
+	theirs := startAt(t, time.Now(), cluster.Parts, newBackend(t), noAccounts)
 	theirs.stage(cases, theirs.clock.Now())
 	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
 	if err := clientcmd.WriteToFile(clientapi.Config{

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/proa-project/proa/internal/cluster"
-	"github.com/proa-project/proa/internal/store"
 )
 
 const usageAPI = "/apis/metrics.k8s.io/v1beta1"
@@ -63,7 +62,7 @@ func TestUsageIsMeasuredWhenAskedAndNotKept(t *testing.T) {
 func TestAnAutoscalerNeedsASourceAndTakesAnyThatIsRegistered(t *testing.T) {
 	t.Parallel()
 	for _, disabled := range [][]string{{cluster.Metrics}, nil} {
-		s := startWithout(t, disabled, store.Memory(), nil)
+		s := startWithout(t, disabled, newBackend(t), nil)
 		s.addSimNodes(1)
 		const web, scaler = "/apis/apps/v1/namespaces/default/deployments", "/apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers"
 		s.expect(201, "", "POST", web, `{"metadata": {"name": "web"}, "spec": {"selector": {"matchLabels": {"case": "web"}},

@@ -37,10 +37,13 @@ type Port struct {
 	Number   int32
 }
 
-// API returns default/kubernetes.
+// APIKey names the Service of the API.
+var APIKey = object.Key{Namespace: metav1.NamespaceDefault, Name: "kubernetes"}
+
+// API returns that Service.
 func API(clusterIP netip.Addr, endpoint netip.AddrPort) Service {
 	return Service{
-		Key:       object.Key{Namespace: metav1.NamespaceDefault, Name: "kubernetes"},
+		Key:       APIKey,
 		Labels:    map[string]string{"component": "apiserver", "provider": "kubernetes"},
 		ClusterIP: clusterIP, Endpoint: endpoint,
 		Ports: []Port{{Name: "https", Protocol: corev1.ProtocolTCP, Number: 443}},

@@ -2,23 +2,24 @@
 package disk
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"runtime/debug"
+	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/bbolt"
-	bberrors "go.etcd.io/bbolt/errors"
 
+	"github.com/proa-project/proa/internal/durable"
 	"github.com/proa-project/proa/internal/store"
 )
 
-// Format is the version of the file's layout. The bucket "meta" holds it and the last
-// revision; the bucket "objects" maps each key to its revision followed by its value.
-// Numbers are eight bytes, big-endian.
+// Format is the version of the file's layout. The bucket "meta" holds it, the last revision,
+// and the sum of the entries' checksums; the bucket "objects" maps each key to its revision
+// followed by its value. Numbers are eight bytes, big-endian.
 const Format = 1
 
 var (
@@ -26,6 +27,7 @@ var (
 	objectsBucket = []byte("objects")
 	formatKey     = []byte("format")
 	revisionKey   = []byte("revision")
+	sumKey        = []byte("sum")
 )
 
 const numberSize = 8
@@ -34,59 +36,36 @@ type journal struct {
 	db *bbolt.DB
 	// file is the one that db has open.
 	file *os.File
+	// sum is the file's.
+	sum int64
 	// broken is set once the file may hold a commit that the store has not seen.
-	broken error
+	broken atomic.Pointer[error]
+}
+
+func usualOptions() bbolt.Options {
+	return bbolt.Options{Timeout: time.Millisecond, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType, NoStatistics: true}
 }
 
 // Open returns a backend on the file at path, which it creates if need be.
 func Open(path string) (store.Backend, error) {
-	options := bbolt.Options{Timeout: time.Millisecond, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType, NoStatistics: true}
-	if err := inspect(path, options); err != nil {
+	found, err := inspect(path)
+	if err != nil {
 		return nil, err
 	}
-	j := &journal{}
+	j, options := &journal{sum: found.sum}, usualOptions()
 	options.OpenFile = func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
 		j.file, err = os.OpenFile(name, flag, mode)
 		return j.file, err
 	}
-	var err error
 	if j.db, err = bbolt.Open(path, 0o600, &options); err != nil {
 		return nil, fmt.Errorf("opening %s: %w", path, err)
 	}
-	return store.Journaled(j), nil
-}
-
-// inspect walks an existing file read-only. bbolt answers damage with a panic, and when it
-// opens a file for writing it does so where nobody can recover.
-func inspect(path string, options bbolt.Options) (err error) {
-	if info, missing := os.Stat(path); missing != nil || info.Size() == 0 {
-		return nil // opening it for writing will make it, or say why not
-	}
-	damaged := func(cause any) error {
-		return fmt.Errorf("%s is damaged (%v): restore it from a backup, or choose another --data-dir", path, cause)
-	}
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = damaged(cause)
+	if found.revision == 0 {
+		if err := durable.SyncDir(filepath.Dir(path)); err != nil {
+			return nil, errors.Join(err, j.Close())
 		}
-	}()
-	options.ReadOnly = true
-	db, err := bbolt.Open(path, 0o600, &options)
-	switch {
-	case errors.Is(err, bberrors.ErrTimeout):
-		return fmt.Errorf("%s is in use by another process", path)
-	case errors.Is(err, fs.ErrPermission):
-		return err
-	case err != nil:
-		return damaged(err)
 	}
-	defer func() { _ = db.Close() }() // nothing was written
-	return db.View(func(tx *bbolt.Tx) error {
-		return tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) error {
-			return bucket.ForEach(func(_, _ []byte) error { return nil })
-		})
-	})
+	return store.Journaled(j), nil
 }
 
 func (j *journal) Load(each func(store.Entry) error) (revision int64, err error) {
@@ -95,14 +74,8 @@ func (j *journal) Load(each func(store.Entry) error) (revision int64, err error)
 		if meta == nil {
 			return nil
 		}
-		if format := number(meta.Get(formatKey)); format != Format || objects == nil {
-			return fmt.Errorf("it has format %d and this Proa reads format %d: use a newer Proa", format, Format)
-		}
 		revision = number(meta.Get(revisionKey))
 		return objects.ForEach(func(key, value []byte) error {
-			if len(value) <= numberSize {
-				return fmt.Errorf("the value of %s is cut short", key)
-			}
 			return each(store.Entry{Key: string(key), Revision: number(value), Value: value[numberSize:]})
 		})
 	})
@@ -113,18 +86,31 @@ func (j *journal) Load(each func(store.Entry) error) (revision int64, err error)
 }
 
 func (j *journal) Append(entries []store.Entry) error {
-	if j.broken != nil {
-		return j.broken
+	if err := j.Trouble(); err != nil {
+		return err
 	}
-	err := j.db.Update(func(tx *bbolt.Tx) error { return write(tx, entries) })
+	var sum int64
+	err := j.db.Update(func(tx *bbolt.Tx) (err error) {
+		sum, err = write(tx, entries, j.sum)
+		return err
+	})
 	if err == nil {
+		j.sum = sum
 		return nil
 	}
 	err = fmt.Errorf("writing to %s: %w", j.db.Path(), err)
 	if j.holds(entries[0].Revision) {
-		j.broken = fmt.Errorf("%w; restart Proa once the disk works again", err)
+		j.broken.Store(new(fmt.Errorf("%w; restart Proa once the disk works again", err)))
 	}
 	return err
+}
+
+// Trouble implements store.Troubled.
+func (j *journal) Trouble() error {
+	if err := j.broken.Load(); err != nil {
+		return *err
+	}
+	return nil
 }
 
 // holds reports whether the file reached a revision, or cannot say.
@@ -139,29 +125,42 @@ func (j *journal) holds(revision int64) bool {
 	return err != nil || last >= revision
 }
 
-func write(tx *bbolt.Tx, entries []store.Entry) error {
+// write takes the file's sum, and returns the new one.
+func write(tx *bbolt.Tx, entries []store.Entry, sum int64) (int64, error) {
 	meta, err := tx.CreateBucketIfNotExists(metaBucket)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	objects, err := tx.CreateBucketIfNotExists(objectsBucket)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	for _, entry := range entries {
-		if entry.Value == nil {
-			err = objects.Delete([]byte(entry.Key))
+		key := []byte(entry.Key)
+		if sum -= checksum(key, objects.Get(key)); entry.Value == nil {
+			err = objects.Delete(key)
 		} else {
-			err = objects.Put([]byte(entry.Key), numbered(entry.Revision, entry.Value))
+			value := numbered(entry.Revision, entry.Value)
+			sum, err = sum+checksum(key, value), objects.Put(key, value)
 		}
 		if err != nil {
-			return err
+			return 0, err
 		}
 	}
-	return errors.Join(
+	return sum, errors.Join(
 		meta.Put(formatKey, numbered(Format, nil)),
 		meta.Put(revisionKey, numbered(entries[len(entries)-1].Revision, nil)),
+		meta.Put(sumKey, numbered(sum, nil)),
 	)
+}
+
+// Size implements store.Sizer.
+func (j *journal) Size(context.Context) (int64, error) {
+	info, err := j.file.Stat()
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
 }
 
 func (j *journal) Close() error { return j.db.Close() }

@@ -35,7 +35,7 @@ func fill(t *testing.T, change func(*bbolt.Tx) error) string {
 	for i := range 200 {
 		entries = append(entries, store.Entry{Key: "/registry/x/" + strings.Repeat("k", i+1), Value: make([]byte, 1000), Revision: int64(i + 2)})
 	}
-	for _, step := range []func(*bbolt.Tx) error{func(tx *bbolt.Tx) error { return write(tx, entries) }, change} {
+	for _, step := range []func(*bbolt.Tx) error{func(tx *bbolt.Tx) error { _, err := write(tx, entries, 0); return err }, change} {
 		if err := db.Update(step); err != nil {
 			t.Fatal(err)
 		}

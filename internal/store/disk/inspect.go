@@ -1,0 +1,93 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"runtime/debug"
+
+	"github.com/cespare/xxhash/v2"
+	"go.etcd.io/bbolt"
+	bberrors "go.etcd.io/bbolt/errors"
+)
+
+// checksum is 0 for a key that has no value. bbolt checks only its own first two pages.
+func checksum(key, value []byte) int64 {
+	if value == nil {
+		return 0
+	}
+	return int64(xxhash.Sum64(key) * (xxhash.Sum64(value) | 1))
+}
+
+// state is what a whole file amounts to.
+type state struct{ revision, sum int64 }
+
+// inspect walks an existing file read-only. bbolt answers damage with a panic, and when it
+// opens a file for writing it does so where nobody can recover.
+func inspect(path string) (found state, err error) {
+	info, missing := os.Stat(path)
+	if missing != nil || info.Size() == 0 {
+		return found, nil // opening it for writing will make it, or say why not
+	}
+	damaged := func(cause any) error {
+		return fmt.Errorf("%s is damaged (%v), and has been left as it is: bring the cluster back with `proa snapshot restore --force`, or choose another --data-dir", path, cause)
+	}
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = damaged(cause)
+		}
+	}()
+	options := usualOptions()
+	options.ReadOnly = true
+	db, err := bbolt.Open(path, 0o600, &options)
+	switch {
+	case errors.Is(err, bberrors.ErrTimeout):
+		return found, fmt.Errorf("%s is in use by another process", path)
+	case errors.Is(err, fs.ErrPermission):
+		return found, err
+	case err != nil:
+		return found, damaged(err)
+	}
+	defer func() { _ = db.Close() }() // nothing was written
+	err = db.View(func(tx *bbolt.Tx) (err error) {
+		if tx.Size() > info.Size() {
+			return damaged("it is cut short")
+		}
+		if meta := tx.Bucket(metaBucket); meta != nil {
+			if format := number(meta.Get(formatKey)); format > Format {
+				return fmt.Errorf("%s has format %d, and this Proa reads up to %d: use a newer Proa", path, format, Format)
+			}
+		}
+		if found, err = tally(tx); err != nil {
+			return damaged(err)
+		}
+		return nil
+	})
+	return found, err
+}
+
+func tally(tx *bbolt.Tx) (found state, err error) {
+	// A new file is at bbolt's first transaction.
+	if first, _ := tx.Cursor().First(); first == nil && tx.ID() <= 1 {
+		return found, nil
+	}
+	meta, objects := tx.Bucket(metaBucket), tx.Bucket(objectsBucket)
+	if meta == nil || objects == nil || number(meta.Get(formatKey)) < 1 {
+		return found, errors.New("it is not a store of Proa's")
+	}
+	found.revision = number(meta.Get(revisionKey))
+	err = objects.ForEach(func(key, value []byte) error {
+		// A look-up tries the pages that lead to it, which a walk does not read.
+		if len(value) <= numberSize || number(value) > found.revision || len(objects.Get(key)) != len(value) {
+			return fmt.Errorf("at %q", key)
+		}
+		found.sum += checksum(key, value)
+		return nil
+	})
+	if stated := meta.Get(sumKey); err == nil && stated != nil && number(stated) != found.sum {
+		err = errors.New("its content does not match its checksum")
+	}
+	return found, err
+}
