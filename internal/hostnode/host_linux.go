@@ -148,7 +148,7 @@ func stopHub(dir *datadir.Dir, log *slog.Logger) error {
 	if !exists(dir.Path(datadir.Hub)) {
 		return nil
 	}
-	return removeNetwork(dir.Path(datadir.Hub), dir.ID, log)
+	return removeHub(dir, log)
 }
 
 func (h *Host) serve() error {
@@ -158,7 +158,8 @@ func (h *Host) serve() error {
 	}
 	h.cluster.Serve(listener)
 	h.startRouter()
-	return h.startDNS()
+	h.startDNS()
+	return nil
 }
 
 // API returns where Pods reach the API.

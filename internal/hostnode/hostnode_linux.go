@@ -39,6 +39,8 @@ type Node struct {
 	// shared is the directory with the images and disks, which the nodes of one machine have in common.
 	shared *datadir.Dir
 	opened closers
+	// readers read beside the components, and so must be closed before a remote client's are. They are in opened too.
+	readers closers
 }
 
 // plane is a cluster as a node sees it, from the same process or from another.
@@ -93,6 +95,11 @@ func (n *Node) start(dir *datadir.Dir, place placement, shares int) error {
 	}
 	n.opened = append(n.opened, n.runtime)
 
+	names, err := serveDNS(c, ownDNS(c, n.network, place), n.runtime, dir.Path(datadir.Network), n.settings.ResolvConf)
+	if err != nil {
+		return err
+	}
+	n.opened, n.readers = append(n.opened, names), closers{names}
 	guarded, err := n.guard(dir, place)
 	if err != nil {
 		return err

@@ -19,6 +19,8 @@ import (
 	"github.com/proa-project/proa/internal/network"
 	"github.com/proa-project/proa/internal/node"
 	"github.com/proa-project/proa/internal/runtime"
+	"github.com/proa-project/proa/internal/runtime/oci"
+	"github.com/proa-project/proa/internal/runtime/supervisor"
 )
 
 // revivalDelay is how long a node whose process has died stays down.
@@ -44,7 +46,17 @@ func (h *Host) startHub(ctx context.Context, dir *datadir.Dir) error {
 	}
 	h.opened, h.gateway = append(h.opened, links), links.Gateways()[0]
 	h.keepSocket = func(_ string, open func() (*os.File, error)) (*os.File, error) { return open() }
-	h.opened = append(h.opened, runNetwork(c, links, "", place))
+	// The hub's own supervisor has no containers. It keeps DNS going.
+	keeper, err := oci.OpenKeeper(dir.Path(datadir.Hub), c.Log)
+	if err != nil {
+		return err
+	}
+	h.opened = append(h.opened, keeper)
+	names, err := serveDNS(c, ownDNS(c, links, place), keeper, dir.Path(datadir.Hub), h.options.Settings.ResolvConf)
+	if err != nil {
+		return err
+	}
+	h.opened = append(h.opened, names, runNetwork(c, links, "", place))
 	if err := h.serve(); err != nil {
 		return err
 	}
@@ -69,6 +81,11 @@ func (h *Host) startHub(ctx context.Context, dir *datadir.Dir) error {
 	}
 	defer context.AfterFunc(ctx, end)()
 	return forAll(h.Nodes, s.run)
+}
+
+// removeHub undoes startHub for one that is not running.
+func removeHub(dir *datadir.Dir, log *slog.Logger) error {
+	return errors.Join(supervisor.Quit(dir.Path(datadir.Hub)), removeNetwork(dir.Path(datadir.Hub), dir.ID, log))
 }
 
 // spokes are the processes of a hub's nodes. It is the provider of the node pools that are real.

@@ -1,11 +1,14 @@
 package hostnode
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/proa-project/proa/internal/cluster"
@@ -93,14 +96,14 @@ func runNetwork(c *plane, host *network.Host, name string, place placement) io.C
 	health := new(proxy.Health)
 	c.Run("proxy", proxy.Component(proxy.Config{
 		// A connection to a simulated Pod would follow the default route, to whoever really has that address.
-		Place:  proxy.Place{Node: name, Addresses: host.Addresses(), Gateways: host.Gateways(), Simulated: simulator.Owns},
+		Place:  proxy.Place{Node: name, Addresses: host.Addresses(), Gateways: host.Gateways(), Simulated: simulator.Owns, DNS: ownDNS(c, host, place)},
 		Kernel: host, Health: health, Services: c.Enabled(cluster.Proxy), HostPorts: place.site != hub && !place.cri,
 	}))
 	return health
 }
 
 func removeNetwork(dir, id string, log *slog.Logger) error {
-	return network.Remove(network.Config{Dir: dir, ID: id, Log: log})
+	return errors.Join(network.Remove(network.Config{Dir: dir, ID: id, Log: log}), os.RemoveAll(filepath.Join(dir, dnsJournal)))
 }
 
 // RangeTaken reports whether this host has a route into a range.

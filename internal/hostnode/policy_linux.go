@@ -22,6 +22,9 @@ func (n *Node) guard(dir *datadir.Dir, place placement) (_ runtime.Runtime, err 
 		return n.runtime, removeGuard(dir)
 	}
 	rules := policy.TableConfig{ID: dir.ID, Foreign: place.foreign(), Log: c.Log}
+	if place.site == machine {
+		rules.Pods = c.Plan.Pods[0]
+	}
 	if place.site == spoke {
 		if rules.Trusted, err = hubAddresses(); err != nil {
 			return nil, err
@@ -29,6 +32,9 @@ func (n *Node) guard(dir *datadir.Dir, place placement) (_ runtime.Runtime, err 
 	}
 	table := policy.NewTable(rules)
 	config := policy.Config{Node: dir.NodeName, Kernel: table, DNS: c.Enabled(cluster.DNS)}
+	if c.Enabled(cluster.Proxy) {
+		config.OwnDNS = ownDNS(c, n.network, place)
+	}
 	if c.CatchUp != nil {
 		config.CatchUp = func(ctx context.Context, namespace string) error {
 			return c.CatchUp(ctx, client.ResourceOf[*networkingv1.NetworkPolicy](), client.Scope{Namespace: namespace})

@@ -149,7 +149,7 @@ func (r *Remote) start(ctx context.Context, dir *datadir.Dir, n *Node, place pla
 		return err
 	}
 	components := loop.NewReal(r.log)
-	r.running = append(r.running, closer(forNetwork.Close), closer(components.Close))
+	r.running = append(r.running, closer(forNetwork.Close), closer(components.Close), &n.readers)
 	n.cluster = &plane{
 		Log: r.log, Now: components.Now, Plan: terms.Plan,
 		Enabled: func(part string) bool { return !slices.Contains(terms.Disable, part) },

@@ -23,7 +23,7 @@ import (
 type heldRuntime interface {
 	runtime.Runtime
 	io.Closer
-	KeepSocket(name string, open func() (*os.File, error)) (*os.File, error)
+	socketKeeper
 	Cgroup(pod types.UID) cgroup.Group
 }
 

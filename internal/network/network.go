@@ -11,7 +11,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/proa-project/proa/internal/object"
 )
+
+// DNSService is the Service that Pods ask for names.
+var DNSService = object.Key{Namespace: metav1.NamespaceSystem, Name: "kube-dns"}
 
 // Config describes one cluster's network on this host.
 type Config struct {

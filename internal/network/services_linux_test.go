@@ -218,6 +218,7 @@ func TestPodsResolveNamesAcrossARestart(t *testing.T) {
 	})}
 	go func() { _ = resolver.ActivateAndServe() }()
 
+	api.Run("dns", dns.Service(plan.DNS(), netip.AddrPortFrom(host.Gateways()[0], dns.Port)))
 	held, resolvConf := map[string]*os.File{}, t.TempDir()+"/resolv.conf"
 	check(t, os.WriteFile(resolvConf, []byte("nameserver 127.0.0.53\n"), 0o600))
 	start := func() *dns.Server {
@@ -237,7 +238,7 @@ func TestPodsResolveNamesAcrossARestart(t *testing.T) {
 		})
 		check(t, err)
 		t.Cleanup(func() { check(t, server.Close()) })
-		api.Run("dns", server.Component)
+		api.Run("dns-server", server.Component)
 		return server
 	}
 	pod := newPod(t, host, "a")

@@ -166,14 +166,50 @@ func TestMachinesJoinAndLeave(t *testing.T) {
 		}
 	})
 
+	t.Run("policy for names", func(t *testing.T) {
+		c := c.in(t)
+		c.apply(networkPolicy("dns", `podSelector: {}, policyTypes: [Egress], egress: [{ports: [{port: 53, protocol: UDP}],
+  to: [{namespaceSelector: {}, podSelector: {matchLabels: {k8s-app: kube-dns}}}]}]`))
+		for pod := range pods {
+			c.sees(pod, "knock 10.96.0.10:53", "silent")
+			c.sees(pod, "resolve web", web.Spec.ClusterIP)
+		}
+		c.check(c.NetworkingV1().NetworkPolicies("default").Delete(t.Context(), "dns", metav1.DeleteOptions{}))
+
+		endpoint := must(c.DiscoveryV1().EndpointSlices("kube-system").Get(t.Context(), "kube-dns", metav1.GetOptions{})).Endpoints[0].Addresses[0]
+		bothWays := "knock 10.96.0.10:53 then knock " + at(endpoint, 10553)
+		c.sees("b", bothWays, "open")
+		c.apply(strings.Replace(networkPolicy("dns", "podSelector: {}, policyTypes: [Ingress]"), "{name: dns}", "{name: dns, namespace: kube-system}", 1))
+		c.sees("b", bothWays, "silent")
+		c.check(c.NetworkingV1().NetworkPolicies("kube-system").Delete(t.Context(), "dns", metav1.DeleteOptions{}))
+		for pod := range pods {
+			c.sees(pod, bothWays, "open")
+		}
+	})
+
 	t.Run("restarts", func(t *testing.T) {
 		c := c.in(t)
 		c.run("token", "delete", token)
 		far.in(t).signal(syscall.SIGTERM)
-		c.signal(syscall.SIGTERM)
+		c.signal(syscall.SIGKILL)
 		c.hostSees("http://"+web.Spec.ClusterIP, "a b c")
-		c.run(flags...)
+		for _, pod := range pods {
+			c.resolves(pod, "web", web.Spec.ClusterIP)
+		}
+		// One node is killed too, and comes back while no server answers.
+		near.in(t).signal(syscall.SIGKILL)
+		c.underLoad(lookUp(pods["b"], "web"), web.Spec.ClusterIP, func() {
+			back := near.command("node", "--detach")
+			c.check(nearby.do(back.Start))
+			c.resolves(pods["b"], "web", web.Spec.ClusterIP)
+			c.run(flags...)
+			c.check(back.Wait())
+		})
+		late := c.service("late", webPorts).Spec.ClusterIP
 		far.in(t).run("node", "--detach")
+		for pod := range pods {
+			c.sees(pod, "resolve late", late)
+		}
 		c.start(server("d", "web", "near", 8080, ""))
 		c.sees("c", often("get http://web"), "a b c d")
 	})

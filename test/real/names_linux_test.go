@@ -1,18 +1,22 @@
 package real
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/proa-project/proa/internal/datadir"
 	"github.com/proa-project/proa/internal/testhost"
 )
 
@@ -60,6 +64,19 @@ func (c *cluster) findsNo(pod, name string) {
 		output, _ := c.exec(pod, "resolve", name)
 		return fmt.Sprint(strings.HasSuffix(output, "no such host"))
 	})
+}
+
+// lookUp is where a Pod made by server tells what a name means to it, with no help from the API.
+func lookUp(pod *corev1.Pod, name string) string {
+	return "http://" + at(pod.Status.PodIP, 8080) + "/resolve/" + name
+}
+
+// resolves allows no second try.
+func (c *cluster) resolves(pod *corev1.Pod, name, want string) {
+	c.t.Helper()
+	if got := fetch(once, lookUp(pod, name)); !strings.HasSuffix(got, want) {
+		c.t.Errorf("%s in %s: got %q, want %q", name, pod.Name, got, want)
+	}
 }
 
 func TestNames(t *testing.T) {
@@ -144,6 +161,35 @@ spec:
 				t.Errorf("for %s, the world was asked %q", q.name, got)
 			}
 		}
+	})
+
+	if c.containerd == nil { // which has no supervisor
+		t.Run("while Proa is away", func(t *testing.T) { testNamesWhileProaIsAway(c.in(t)) })
+	}
+}
+
+func testNamesWhileProaIsAway(c *cluster) {
+	asker := c.start(server("asker", "asker", "", 8080, ""))["asker"]
+	data := c.service("data", "ports: [{name: sql, port: 5432}]").Spec.ClusterIP
+	c.underLoad(lookUp(asker, "kubernetes"), "10.96.0.1", func() {
+		c.signal(syscall.SIGTERM)
+		c.resolves(asker, "data", data)
+		c.resolves(asker, "away.example.test", "203.0.113.7")
+		c.resolves(asker, "late", "no such host")
+		c.up()
+	})
+	late := c.service("late", "ports: [{port: 80}]").Spec.ClusterIP
+	c.sees("asker", "resolve late", late)
+	c.until("the journal", "true", func() string {
+		return fmt.Sprint(bytes.Contains(must(os.ReadFile(filepath.Join(c.dir, datadir.Network, "dns"))), []byte("\x04late")))
+	})
+	c.signal(syscall.SIGKILL)
+	c.resolves(asker, "late", late)
+	c.resolves(asker, "killed.example.test", "203.0.113.7")
+
+	c.up("--disable", "dns")
+	c.until("the stand-ins", "0", func() string {
+		return fmt.Sprint(len(slices.DeleteFunc(survey(c.t), func(line string) bool { return !strings.Contains(line, "cmdline proa-dns ") })))
 	})
 }
 

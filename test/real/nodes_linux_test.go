@@ -324,6 +324,7 @@ func (n network) worksWhileProaIsAway() {
 	n.underLoad(url+"/clientip", "10.244.", func() {
 		n.signal(syscall.SIGKILL)
 		n.hostSees(url, "a b")
+		n.resolves(n.pods["c"], "kubernetes", "10.96.0.1")
 		n.up("--nodes", "3")
 		n.sees("c", often("get http://web"), "a b")
 	})

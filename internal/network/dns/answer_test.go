@@ -3,6 +3,7 @@ package dns
 import (
 	"fmt"
 	"net/netip"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -16,7 +17,9 @@ import (
 	"github.com/proa-project/proa/internal/network/internal/testapi"
 )
 
-func exampleZone(t *testing.T) zone {
+func exampleZone(t *testing.T) zone { return zone{reader: exampleAPI(t), origin: "cluster.local."} }
+
+func exampleAPI(t *testing.T) *testapi.API {
 	api := testapi.Start(t)
 	ports := []corev1.ServicePort{{Name: "http", Port: 80}}
 	for name, spec := range map[string]corev1.ServiceSpec{
@@ -42,7 +45,7 @@ func exampleZone(t *testing.T) zone {
 			AddressType: map[bool]discoveryv1.AddressType{false: "IPv4", true: "IPv6"}[name == "six"], Endpoints: list, Ports: []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(8080))}},
 		}))
 	}
-	return zone{reader: api, origin: "cluster.local."}
+	return api
 }
 
 // In questions and summaries, @ stands for the default namespace's domain.
@@ -65,7 +68,14 @@ func summary(reply *dns.Msg) string {
 }
 
 func TestAnswer(t *testing.T) {
-	z, fd00 := exampleZone(t), strings.Repeat(".0", 29)+".d.f.ip6.arpa."
+	z, j := exampleZone(t), &journal{path: filepath.Join(t.TempDir(), "dns")}
+	t.Run("from the API", func(t *testing.T) { testAnswers(t, z) })
+	check(t, j.close(z.reader))
+	t.Run("from a journal", func(t *testing.T) { testAnswers(t, zoneIn(t, j.path)) })
+}
+
+func testAnswers(t *testing.T, z zone) {
+	fd00 := strings.Repeat(".0", 29) + ".d.f.ip6.arpa."
 	for asked, want := range map[string]string{
 		"A web.@":                          "NOERROR, 10.96.0.80",
 		"A WEB.Default.svc.CLUSTER.local.": "NOERROR, 10.96.0.80",

@@ -1,5 +1,6 @@
 // Package dns is the cluster's DNS. It answers for Services straight from the API's
-// objects, and passes other questions to the host's resolvers.
+// objects, and passes other questions to the host's resolvers. Each machine has a server, which
+// leaves a journal for a stand-in to answer from while Proa is away.
 package dns
 
 import (
@@ -11,17 +12,13 @@ import (
 	"net/netip"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/miekg/dns"
 	"golang.org/x/net/netutil"
-	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/loop"
-	"github.com/proa-project/proa/internal/network/builtin"
-	"github.com/proa-project/proa/internal/object"
 )
 
 // Port is where to listen on a node's gateway address. It is not 53, which a resolver of
@@ -32,6 +29,10 @@ const (
 	// maxDatagram is the largest answer over UDP, chosen never to be fragmented.
 	maxDatagram    = 1232
 	maxConnections = 1024
+	// lastAnswers is how long a server that closes waits for upstream to answer what it has asked.
+	lastAnswers = time.Second
+	// never stands in for the library's timeout on reading a datagram, which would wake an idle server.
+	never = 365 * 24 * time.Hour
 )
 
 // Config describes a DNS server.
@@ -44,16 +45,25 @@ type Config struct {
 	Private []netip.Prefix
 	// ResolvConf names the resolvers to ask about other names.
 	ResolvConf string
+	// Journal, if set, is the file in which to keep what a stand-in needs.
+	Journal string
 	// Keep returns the socket held under a name, which it gets from open the first time.
-	// Questions wait in such a socket while Proa restarts.
-	Keep func(name string, open func() (*os.File, error)) (*os.File, error)
-	Log  *slog.Logger
+	// Questions wait in such a socket while nobody reads it.
+	Keep func(name string, open func() (*os.File, error)) (*os.File, error) `json:"-"`
+	// Serving, if set, is called once the server answers, so that a stand-in can stop.
+	Serving func() error `json:"-"`
+	Log     *slog.Logger `json:"-"`
+}
+
+func (c Config) socketName(transport string) string {
+	return "dns-" + transport + "-" + c.Listen.String()
 }
 
 // Server answers questions once its Component runs.
 type Server struct {
 	config    Config
 	forwarder *forwarder
+	journal   *journal // nil without one
 	udp       net.PacketConn
 	tcp       net.Listener
 	ctx       context.Context
@@ -61,11 +71,15 @@ type Server struct {
 
 	mu      sync.Mutex
 	running []*dns.Server
+	reader  client.Reader
 }
 
 // Listen takes the server's sockets.
 func Listen(config Config) (*Server, error) {
 	s := &Server{config: config, forwarder: newForwarder(func() []netip.AddrPort { return resolversIn(config.ResolvConf, config.ClusterIP) })}
+	if config.Journal != "" {
+		s.journal = &journal{path: config.Journal}
+	}
 	var err error
 	s.udp, err = keep(config, "udp", net.FilePacketConn, func() (socket, error) {
 		return net.ListenUDP("udp4", net.UDPAddrFromAddrPort(config.Listen))
@@ -89,7 +103,7 @@ type socket interface {
 }
 
 func keep[T any](config Config, transport string, adopt func(*os.File) (T, error), listen func() (socket, error)) (adopted T, err error) {
-	file, err := config.Keep("dns-"+transport+"-"+config.Listen.String(), func() (*os.File, error) {
+	file, err := config.Keep(config.socketName(transport), func() (*os.File, error) {
 		opened, err := listen()
 		if err != nil {
 			return nil, err
@@ -104,38 +118,34 @@ func keep[T any](config Config, transport string, adopt func(*os.File) (T, error
 	return adopt(file)
 }
 
-// Component keeps the kube-dns Service, and has the server answer from its client once that
-// knows every object. The client's reads must be safe from any goroutine.
+// Component has the server answer from its client once that knows every object. It writes nothing
+// to the API. The client's reads must be safe from any goroutine. If the client forgets objects
+// when the component stops, the server must be closed before that.
 func (s *Server) Component(env *loop.Env) {
-	builtin.Component(builtin.Service{
-		Key:       object.Key{Namespace: metav1.NamespaceSystem, Name: "kube-dns"},
-		Labels:    map[string]string{"k8s-app": "kube-dns", "kubernetes.io/cluster-service": "true"},
-		ClusterIP: s.config.ClusterIP, Endpoint: s.config.Listen,
-		Ports: []builtin.Port{
-			{Name: "dns", Protocol: corev1.ProtocolUDP, Number: 53},
-			{Name: "dns-tcp", Protocol: corev1.ProtocolTCP, Number: 53},
-		},
-	})(env)
-	loop.Watch(env, client.Scope{}, func(_, _ *corev1.Namespace) {})
-	loop.Watch(env, client.Scope{}, func(_, _ *corev1.Service) {})
-	loop.Watch(env, client.Scope{}, func(_, _ *discoveryv1.EndpointSlice) {})
-	z := zone{reader: env.Reader, origin: dns.CanonicalName(s.config.Domain)}
 	loop.NewQueue(env, func(string) loop.Plan {
 		return loop.Do(loop.Effect(func(context.Context) error {
-			s.serve(z)
-			return nil
+			if s.serve(env.Reader); s.config.Serving == nil {
+				return nil
+			}
+			return s.config.Serving()
 		}))
 	}).Add("serve")
+	changed := func(subject) {}
+	if s.journal != nil {
+		changed = s.journal.follow(env)
+	}
+	watchSources(env, changed)
 }
 
 // serve starts to answer, unless the server has started or closed already.
-func (s *Server) serve(z zone) {
+func (s *Server) serve(reader client.Reader) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.running != nil || s.ctx.Err() != nil {
 		return
 	}
-	s.running = []*dns.Server{{PacketConn: s.udp, UDPSize: maxDatagram}, {Listener: netutil.LimitListener(s.tcp, maxConnections)}}
+	z := zone{reader: reader, origin: dns.CanonicalName(s.config.Domain)}
+	s.reader, s.running = reader, []*dns.Server{{PacketConn: s.udp, UDPSize: maxDatagram, ReadTimeout: never}, {Listener: netutil.LimitListener(s.tcp, maxConnections)}}
 	for _, server := range s.running {
 		started := make(chan struct{})
 		server.NotifyStartedFunc = sync.OnceFunc(func() { close(started) })
@@ -172,17 +182,22 @@ func (s *Server) reply(z zone, transport string, request *dns.Msg) *dns.Msg {
 	return reply
 }
 
-// Close stops answering. The sockets stay usable for whoever else holds them.
+// Close answers the questions that it has read, and leaves the rest to whoever else holds the sockets.
 func (s *Server) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.cancel()
-	running := s.running
-	s.running = nil
+	defer s.cancel()
+	defer time.AfterFunc(lastAnswers, s.cancel).Stop()
 	var err error
-	for _, server := range running {
+	for _, server := range s.running {
 		err = errors.Join(err, server.Shutdown())
 	}
 	_, _ = s.udp.Close(), s.tcp.Close() // Shutdown has closed them, if they were served.
+	if s.journal != nil {
+		if err := s.journal.close(s.reader); err != nil {
+			s.config.Log.Warn("DNS may answer from an earlier state until Proa is back", "error", err)
+		}
+	}
+	s.running, s.reader = nil, nil
 	return err
 }

@@ -23,7 +23,7 @@ type batch struct {
 
 // declare adds what depends on no policy. Forwarded packets and those for the host come here
 // after Services have been translated, and the host's own never do.
-func (b *batch) declare(dns netip.AddrPort, trusted []netip.Addr) {
+func (b *batch) declare(dns netip.AddrPort, config TableConfig) {
 	for _, f := range []family{ipv4, ipv6} {
 		for _, s := range []fixed{egress.isolated(), egress.chains(), ingress.isolated(), ingress.chains(), itself} {
 			b.addSet(s.in(f))
@@ -34,11 +34,15 @@ func (b *batch) declare(dns netip.AddrPort, trusted []netip.Addr) {
 		f := familyOf(dns.Addr())
 		for _, protocol := range dnsProtocols {
 			b.addSet(noDNS[protocol].in(f))
-			question := all(isAddress(destination, dns.Addr()), isPort(protocol, int32(dns.Port()), int32(dns.Port())))
-			asking = append(asking, all(question, inSet(source, noDNS[protocol].in(f)), drop()), all(question, accept()))
+			port, refusal := isPort(protocol, int32(dns.Port()), int32(dns.Port())), all(inSet(source, noDNS[protocol].in(f)), drop())
+			question := all(isAddress(destination, dns.Addr()), port)
+			asking = append(asking, all(question, refusal), all(question, accept()))
+			if config.Pods.IsValid() { // Who may not ask here may not ask another machine either.
+				asking = append(asking, all(isToGateway(config.Pods), port, refusal))
+			}
 		}
 	}
-	for _, address := range trusted {
+	for _, address := range config.Trusted {
 		fromNode = append(fromNode, all(isAddress(source, address), accept()))
 	}
 	b.hook(egressHook, nftables.ChainHookForward, asking, dispatch(egress, source))

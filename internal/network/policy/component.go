@@ -10,10 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/network"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/runtime"
 )
@@ -68,7 +68,7 @@ func (c *component) touch(changed ...netip.Addr) {
 // touchSubjects touches the Pods of this node whose rules depend on a namespace.
 func (c *component) touchSubjects(namespace string) {
 	c.touch(c.enforcer.addressesWhere(func(s *sandbox) bool {
-		return s.pod.Namespace == namespace || namespace == dnsKey.Namespace
+		return s.pod.Namespace == namespace || namespace == network.DNSService.Namespace
 	})...)
 }
 
@@ -113,8 +113,8 @@ func (c *component) namespaceChanged(old, namespace *corev1.Namespace) {
 func (c *component) watch() bool {
 	if c.watches == nil {
 		c.watches = []*loop.Subscription{loop.Watch(c.env, client.Scope{}, c.podChanged), loop.Watch(c.env, client.Scope{}, c.namespaceChanged)}
-		if c.enforcer.config.DNS {
-			scope := client.Scope{Namespace: dnsKey.Namespace, Name: dnsKey.Name}
+		if config := c.enforcer.config; config.DNS && !config.OwnDNS.IsValid() {
+			scope := client.Scope{Namespace: network.DNSService.Namespace, Name: network.DNSService.Name}
 			c.watches = append(c.watches, loop.Watch(c.env, scope, func(_, _ *discoveryv1.EndpointSlice) { c.touch() }))
 		}
 		for _, watch := range c.watches {
@@ -189,8 +189,6 @@ func (c *component) nextChange() *Change {
 	return c.ledger.finish()
 }
 
-var dnsKey = object.Key{Namespace: metav1.NamespaceSystem, Name: "kube-dns"}
-
 func (c *component) protectionOf(address netip.Addr) protection {
 	s := c.ownAt(address)
 	if s == nil {
@@ -202,7 +200,7 @@ func (c *component) protectionOf(address netip.Addr) protection {
 		return p
 	}
 	// The server is no Pod on any node, so the asker's node judges both halves.
-	policies, server := append(policies, c.policiesIn(dnsKey.Namespace)...), c.endpoint(c.dns.Addr(), DNSPod())
+	policies, server := append(policies, c.policiesIn(network.DNSService.Namespace)...), c.endpoint(c.dns.Addr(), DNSPod())
 	for _, protocol := range dnsProtocols {
 		if !Decide(policies, Connection{From: subject, To: server, Protocol: protocol, Port: dnsPort}).Allowed() {
 			p.elements = append(p.elements, element{set: noDNS[protocol].in(familyOf(address)), address: address})

@@ -11,6 +11,7 @@ import (
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/controller/podstate"
 	"github.com/proa-project/proa/internal/loop"
+	"github.com/proa-project/proa/internal/network"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/runtime"
 )
@@ -102,12 +103,15 @@ func (d directory) policiesIn(namespace string) []*networkingv1.NetworkPolicy {
 	return client.List[*networkingv1.NetworkPolicy](d.env, object.Query{Namespace: namespace})
 }
 
-// dnsAddress returns where the built-in server listens, or the zero value.
+// dnsAddress returns the built-in server that this node's Pods are led to, or the zero value.
 func (d directory) dnsAddress() netip.AddrPort {
 	if !d.enforcer.config.DNS {
 		return netip.AddrPort{}
 	}
-	slice := client.Get[*discoveryv1.EndpointSlice](d.env, dnsKey)
+	if own := d.enforcer.config.OwnDNS; own.IsValid() {
+		return own
+	}
+	slice := client.Get[*discoveryv1.EndpointSlice](d.env, network.DNSService)
 	if slice == nil || len(slice.Endpoints) == 0 || len(slice.Ports) == 0 || slice.Ports[0].Port == nil {
 		return netip.AddrPort{}
 	}

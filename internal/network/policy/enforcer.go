@@ -30,6 +30,8 @@ type Config struct {
 	Kernel Kernel
 	// DNS is set if the built-in server answers behind the Service kube-dns.
 	DNS bool
+	// OwnDNS is where the node's proxy leads that Service, if not to its endpoint.
+	OwnDNS netip.AddrPort
 	// CatchUp, for a client that may lag, returns once that knows a namespace's policies.
 	CatchUp func(ctx context.Context, namespace string) error
 }

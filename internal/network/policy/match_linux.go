@@ -3,6 +3,7 @@ package policy
 import (
 	"encoding/binary"
 	"math"
+	"net"
 	"net/netip"
 	"slices"
 
@@ -58,6 +59,15 @@ func portBytes(port int32) []byte { return binary.BigEndian.AppendUint16(nil, ui
 func isAddress(which end, address netip.Addr) match {
 	f := familyOf(address)
 	return append(isFamily(f), loadAddress(f, which, 1), equals(address.AsSlice()...))
+}
+
+// isToGateway matches packets for the first two addresses of each /24 in an IPv4 range. A
+// machine's gateway has one of those, and no Pod does.
+func isToGateway(pods netip.Prefix) match {
+	mask := net.CIDRMask(pods.Bits(), 32)
+	mask[3] |= 0xfe
+	return append(isFamily(ipv4), loadAddress(ipv4, destination, 1),
+		&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: 4, Mask: mask, Xor: make([]byte, 4)}, equals(pods.Masked().Addr().AsSlice()...))
 }
 
 // inSet looks a packet up by one of its ends. In addressChains, it jumps to what it finds.

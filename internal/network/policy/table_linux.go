@@ -23,6 +23,8 @@ type TableConfig struct {
 	ID string
 	// Trusted holds the addresses outside this host that count as the node's own.
 	Trusted []netip.Addr
+	// Pods is the cluster's IPv4 range, if other machines may serve DNS at their gateways in it.
+	Pods netip.Prefix
 	// Foreign is set if Pods are linked by a CNI plugin, which may put them on a bridge.
 	Foreign bool
 	Log     *slog.Logger
@@ -73,7 +75,7 @@ func (t *Table) apply(c *nftables.Conn, change *Change, damaged func()) (err err
 		if err := t.clear(c); err != nil {
 			return err
 		}
-		b.declare(change.dns, t.config.Trusted)
+		b.declare(change.dns, t.config)
 	}
 	b.describe(change)
 	return b.err

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/proa-project/proa/internal/network"
+	"github.com/proa-project/proa/internal/object"
 )
 
 // otherProxyLabel hands a Service to some other proxy.
@@ -25,6 +26,8 @@ type Place struct {
 	Addresses, Gateways []netip.Addr
 	// Simulated, if set, tells the addresses that no connection may be led to.
 	Simulated func(netip.Addr) bool
+	// DNS, if set, is this host's own server. It takes the place of the endpoints of kube-dns.
+	DNS netip.AddrPort
 
 	zone string
 }
@@ -57,6 +60,9 @@ func (p Place) resolve(service *corev1.Service, endpointSlices []*discoveryv1.En
 				}
 			}
 			serving := p.endpoints(port, own, endpointSlices)
+			if p.DNS.IsValid() && p.DNS.Addr().Is4() == own.Is4() && object.KeyOf(service) == network.DNSService {
+				serving = []endpoint{{address: p.DNS, ready: true, local: true}}
+			}
 			all, local := usable(p.closest(serving)), usable(slices.DeleteFunc(slices.Clone(serving), func(e endpoint) bool { return !e.local }))
 			elsewhere := len(local) == 0 && len(all) > 0
 

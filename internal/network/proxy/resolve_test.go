@@ -36,6 +36,7 @@ func slice(portName string, port int32, endpoints ...string) *discoveryv1.Endpoi
 func TestResolve(t *testing.T) {
 	own := []netip.Addr{netip.MustParseAddr("192.0.2.1")}
 	here := Place{Node: "node", zone: "east", Addresses: own, Gateways: own, Simulated: netip.MustParsePrefix("100.64.0.0/10").Contains}
+	here.DNS = netip.MustParseAddrPort("10.244.7.1:10553")
 	type slices = []*discoveryv1.EndpointSlice
 	one := slices{slice("http", 1, "10.0.0.1")}
 	for name, c := range map[string]struct {
@@ -59,6 +60,8 @@ func TestResolve(t *testing.T) {
 		"IPv6":              {slices: slices{slice("http", 1, "fd00::1")}, want: "[]"},
 		"headless":          {func(s *corev1.Service) { s.Spec.ClusterIPs = []string{"None"} }, one, "absent"},
 		"another proxy's":   {func(s *corev1.Service) { s.Labels = map[string]string{otherProxyLabel: "x"} }, one, "absent"},
+		"kube-dns":          {func(s *corev1.Service) { s.Namespace, s.Name = "kube-system", "kube-dns" }, one, "[10.244.7.1:10553]"},
+		"its namesake":      {func(s *corev1.Service) { s.Namespace, s.Name = "default", "kube-dns" }, one, "[10.0.0.1:1]"},
 		"local": {
 			func(s *corev1.Service) { s.Spec.InternalTrafficPolicy = new(corev1.ServiceInternalTrafficPolicyLocal) },
 			slices{slice("http", 1, "10.0.0.1", "10.0.0.2 here")}, "[10.0.0.2:1]",
@@ -75,6 +78,16 @@ func TestResolve(t *testing.T) {
 		if got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
+	}
+}
+
+func TestWithoutAServerOfItsOwnAHostFollowsKubeDNSsEndpoints(t *testing.T) {
+	own := []netip.Addr{netip.MustParseAddr("192.0.2.1")}
+	service := &corev1.Service{Spec: corev1.ServiceSpec{ClusterIPs: []string{"10.96.0.10"}, Ports: []corev1.ServicePort{{Name: "dns", Protocol: "TCP", Port: 53}}}}
+	service.Namespace, service.Name = "kube-system", "kube-dns"
+	all := Place{Addresses: own, Gateways: own}.resolve(service, []*discoveryv1.EndpointSlice{slice("dns", 53, "10.0.0.1")})
+	if got := fmt.Sprint(all[network.Frontend{Protocol: "TCP", Address: netip.MustParseAddrPort("10.96.0.10:53")}].Endpoints); got != "[10.0.0.1:53]" {
+		t.Error(got)
 	}
 }
 

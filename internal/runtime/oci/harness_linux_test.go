@@ -33,6 +33,9 @@ func TestMain(m *testing.M) {
 	if dir := os.Getenv(victimVariable); dir != "" {
 		beVictim(dir)
 	}
+	if os.Args[0] == standInName {
+		beStandIn()
+	}
 	testhost.Main(m)
 }
 

@@ -22,6 +22,7 @@ type link struct {
 	mu      sync.Mutex
 	client  *supervisor.Client
 	sockets map[string]*os.File
+	standIn *supervisor.StandIn
 	closed  bool
 }
 
@@ -66,6 +67,9 @@ func (l *link) getLocked() (*supervisor.Client, error) {
 	for name, socket := range l.sockets {
 		err = errors.Join(err, client.Keep(name, socket))
 	}
+	if l.standIn != nil {
+		err = errors.Join(err, client.Appoint(l.standIn))
+	}
 	return client, err
 }
 
@@ -105,6 +109,19 @@ func (l *link) keep(name string, open func() (*os.File, error)) (*os.File, error
 		l.sockets[name] = socket
 	}
 	return supervisor.Duplicate(l.sockets[name])
+}
+
+// appoint starts no supervisor. One that is started later is told then.
+func (l *link) appoint(next *supervisor.StandIn) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.standIn = next; l.client == nil {
+		return nil
+	}
+	if err := l.client.Appoint(next); !errors.Is(err, supervisor.ErrLost) {
+		return err
+	}
+	return nil
 }
 
 func (l *link) close() {

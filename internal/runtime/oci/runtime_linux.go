@@ -21,11 +21,11 @@ var errClosed = errors.New("the container runtime is closed")
 
 // Runtime implements runtime.Runtime.
 type Runtime struct {
+	Keeper
 	config   Config
 	lock     *os.File
 	engine   *engine
 	cgroups  *cgroups
-	link     *link
 	appArmor appArmor
 	features func() runtime.Features
 	// watching counts the goroutines that Close waits for, such as those that clear up after containers.
@@ -141,12 +141,5 @@ func (r *Runtime) isClosed() bool {
 
 // Version names the program that runs containers, as in "crun://1.27".
 func (r *Runtime) Version() string { return filepath.Base(r.engine.Path) + "://" + r.engine.version() }
-
-// KeepSocket returns the socket held under name, which it first gets from open if there is
-// none. The socket stays open while Proa is away, until Shutdown. The caller closes the
-// file it is given.
-func (r *Runtime) KeepSocket(name string, open func() (*os.File, error)) (*os.File, error) {
-	return r.link.keep(name, open)
-}
 
 func (r *Runtime) podsDir() string { return filepath.Join(r.config.Dir, "pods") }

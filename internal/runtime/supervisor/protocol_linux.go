@@ -6,7 +6,8 @@ import (
 )
 
 // version changes when a running supervisor and a newer Proa would misunderstand each
-// other. Adding a field does not change it. The hello and quit messages never change.
+// other. Adding a field, or an operation that may be ignored, does not change it.
+// The hello and quit messages never change.
 const version = 1
 
 // Files in a process's directory.
@@ -69,11 +70,12 @@ const (
 	opStarted operation = "started" // Carries a terminal, or an attachment's input.
 	opExited  operation = "exited"
 
-	opStart  operation = "start"  // Carries the three streams of an attached process.
-	opAttach operation = "attach" // Carries pipes for the output and the error.
-	opSignal operation = "signal"
-	opKeep   operation = "keep" // Carries the socket.
-	opQuit   operation = "quit"
+	opStart   operation = "start"  // Carries the three streams of an attached process.
+	opAttach  operation = "attach" // Carries pipes for the output and the error.
+	opSignal  operation = "signal"
+	opKeep    operation = "keep"    // Carries the socket.
+	opAppoint operation = "appoint" // Carries the executable of a stand-in.
+	opQuit    operation = "quit"
 )
 
 // message is one packet, in either direction.
@@ -85,5 +87,6 @@ type message struct {
 	Signal     syscall.Signal `json:"signal,omitempty"`
 	Process    *Process       `json:"process,omitempty"`
 	Attachment *Attachment    `json:"attachment,omitempty"`
+	StandIn    *StandIn       `json:"standIn,omitempty"`
 	Exit       *Exit          `json:"exit,omitempty"`
 }

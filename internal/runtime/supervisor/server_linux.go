@@ -40,6 +40,10 @@ type server struct {
 	processes   map[string]*process
 	attachments map[string]*attachment
 	sockets     map[string]*os.File
+	// standIns are those that run: the appointed one, and any that are finishing their work.
+	appointed  *appointment
+	standIns   map[*appointment]*child
+	standingIn sync.WaitGroup
 }
 
 // serve takes one client at a time, so that each sees all that the last one asked for.
@@ -59,8 +63,9 @@ func serve() error {
 	}
 	s := &server{
 		children: children, processes: map[string]*process{},
-		attachments: map[string]*attachment{}, sockets: map[string]*os.File{},
+		attachments: map[string]*attachment{}, sockets: map[string]*os.File{}, standIns: map[*appointment]*child{},
 	}
+	defer s.endStandIns()
 	for {
 		conn, err := listener.accept()
 		if err != nil {
@@ -122,6 +127,7 @@ func (s *server) part() {
 			s.signal(p, unix.SIGKILL)
 		}
 	}
+	s.callStandIn()
 }
 
 func (s *server) handle(m message, files []*os.File) {
@@ -141,6 +147,8 @@ func (s *server) handle(m message, files []*os.File) {
 	case m.Op == opKeep && len(files) == 1:
 		closeAll(s.sockets[m.ID])
 		s.sockets[m.ID] = files[0]
+	case m.Op == opAppoint:
+		s.appoint(m.StandIn, files)
 	default:
 		closeAll(files...)
 	}

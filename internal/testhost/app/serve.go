@@ -7,6 +7,8 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -18,6 +20,7 @@ const timeout = 5 * time.Second
 //	/ and /hostname        the hostname
 //	/clientip              the caller's address
 //	/env/NAME              that variable
+//	/resolve/NAME          its addresses, or the error
 //	/ready                 200, or 503 between /ready/off and /ready/on
 func serve(port string) error {
 	hostname, err := os.Hostname()
@@ -35,6 +38,14 @@ func serve(port string) error {
 	answer("/clientip", func(r *http.Request) string {
 		host, _, _ := net.SplitHostPort(r.RemoteAddr)
 		return host
+	})
+	answer("/resolve/{name}", func(r *http.Request) string {
+		addresses, err := net.LookupHost(r.PathValue("name"))
+		if err != nil {
+			return err.Error()
+		}
+		slices.Sort(addresses)
+		return strings.Join(addresses, " ")
 	})
 	var unready atomic.Bool
 	answer("/ready/{state}", func(r *http.Request) string {
