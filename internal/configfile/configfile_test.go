@@ -1,6 +1,7 @@
 package configfile
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -10,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spf13/pflag"
 	"golang.org/x/text/encoding/unicode"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -84,5 +86,32 @@ func TestAWebhookIsNotFollowedElsewhere(t *testing.T) {
 	}
 	if _ = response.Body.Close(); response.StatusCode != http.StatusTemporaryRedirect {
 		t.Error(response.Status)
+	}
+}
+
+func TestFlagsComeFromAFile(t *testing.T) {
+	const settings, read = "# a comment\nport: 1\nname: 007\nlist: [a, b]\n", "1 given [a b] <nil>"
+	for content, want := range map[string]string{
+		settings: read,
+		"\ufeff---\r\n" + strings.ReplaceAll(settings, "\n", "\r\n"): read,
+		inUTF16(settings):          read,
+		settings + "anothers: x\n": read,
+		"port: 1\nlist: a,b":       read,
+		"# nothing yet\n":          "0 given [] <nil>",
+		settings + "prot: 2":       `line 5: there is no setting "prot": did you mean port?`,
+		"--port: 2":                "did you mean port?",
+		settings + "port: 2":       `line 5: mapping key "port" already defined`,
+		"port: many":               `line 1: invalid argument "many"`,
+		"port: [1, 2]":             "line 1: port needs a plain value",
+		"\nport:":                  "line 2: port needs a plain value",
+		"port=1":                   "line 1: write each setting as",
+	} {
+		flags, spare := pflag.NewFlagSet("", pflag.ContinueOnError), pflag.NewFlagSet("", pflag.ContinueOnError)
+		port, name, list := flags.Int("port", 0, ""), flags.String("name", "", ""), flags.StringSlice("list", nil, "")
+		spare.String("anothers", "", "")
+		err := errors.Join(flags.Set("name", "given"), SetFlags(saved(t, content), flags, spare))
+		if got := fmt.Sprint(*port, " ", *name, " ", *list, " ", err); !strings.Contains(got, want) {
+			t.Errorf("%q: got %s, want %s", content, got, want)
+		}
 	}
 }

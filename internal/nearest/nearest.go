@@ -18,7 +18,7 @@ func Matches(word string, choices []string) []string {
 	for _, choice := range choices {
 		lower := strings.ToLower(choice)
 		d := levenshtein.ComputeDistance(word, lower)
-		if _, seen := distance[choice]; !seen && (d <= max(1, len(word)/3) || len(word) > 2 && strings.Contains(lower, word)) {
+		if _, seen := distance[choice]; !seen && (d <= max(min(2, len(word)/2), len(word)/3) || len(word) > 2 && strings.Contains(lower, word)) {
 			distance[choice], near = d, append(near, choice)
 		}
 	}

@@ -67,11 +67,14 @@ func startWithout(t *testing.T, disabled []string, backend store.Backend, flags 
 }
 
 func startAt(t *testing.T, now time.Time, disabled []string, backend store.Backend, flags []string) *server {
-	log := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
-	s := &server{t: t, clock: loop.NewVirtual(1, now, log), authority: must(auth.NewAuthority())}
-	s.cluster = must(cluster.Start(t.Context(), cluster.Config{
-		Loop: s.clock.Loop, Backend: backend, Authority: s.authority, Log: log, Disable: disabled, Settings: must(settings.Parse(flags)),
-	}))
+	return startAs(t, now, 1, cluster.Config{Backend: backend, Authority: must(auth.NewAuthority()), Disable: disabled, Settings: must(settings.Parse(flags))})
+}
+
+func startAs(t *testing.T, now time.Time, seed uint64, config cluster.Config) *server {
+	config.Log = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
+	s := &server{t: t, clock: loop.NewVirtual(seed, now, config.Log), authority: config.Authority}
+	config.Loop = s.clock.Loop
+	s.cluster = must(cluster.Start(t.Context(), config))
 	t.Cleanup(func() { _ = s.cluster.Close() })
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	s.cluster.Serve(listener)

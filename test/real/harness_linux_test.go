@@ -32,6 +32,7 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 	"sigs.k8s.io/yaml"
 
+	"github.com/proa-project/proa/internal/testetcd"
 	"github.com/proa-project/proa/internal/testhost"
 )
 
@@ -41,6 +42,7 @@ var patience = testhost.Patience(time.Minute)
 
 func TestMain(m *testing.M) {
 	leaveOutWhatContainerdCannotPass()
+	_, _ = testetcd.Program() // while there is a network; the tests that need it say what went wrong
 	testhost.Main(m)
 }
 
@@ -72,7 +74,7 @@ func must[T any](value T, err error) T {
 // cluster is a data directory, and a client for whatever was last started in it.
 type cluster struct {
 	*kubernetes.Clientset
-	t      *testing.T
+	t      testing.TB
 	dir    string
 	config *rest.Config
 	// containerd is nil with the built-in runtime.
@@ -81,14 +83,14 @@ type cluster struct {
 	machine *machine
 }
 
-func newCluster(t *testing.T) *cluster {
+func newCluster(t testing.TB) *cluster {
 	if onContainerd {
 		return newClusterOn(t, testhost.StartContainerd(t))
 	}
 	return newClusterOn(t, nil)
 }
 
-func newClusterOn(t *testing.T, containerd *testhost.Containerd) *cluster {
+func newClusterOn(t testing.TB, containerd *testhost.Containerd) *cluster {
 	c := &cluster{t: t, dir: filepath.Join(t.TempDir(), "data"), containerd: containerd}
 	t.Cleanup(func() {
 		if log, _ := os.ReadFile(filepath.Join(c.dir, "proa.log")); t.Failed() {
@@ -149,11 +151,15 @@ func (c *cluster) connect() {
 	c.Clientset = must(kubernetes.NewForConfig(c.config))
 }
 
-// signal sends a signal to the running Proa, and waits for it to end.
-func (c *cluster) signal(signal syscall.Signal) {
+func (c *cluster) pid() int {
 	var process struct{ PID int }
 	c.check(json.Unmarshal(must(os.ReadFile(filepath.Join(c.dir, "process.json"))), &process))
-	handle := must(unix.PidfdOpen(process.PID, 0))
+	return process.PID
+}
+
+// signal sends a signal to the running Proa, and waits for it to end.
+func (c *cluster) signal(signal syscall.Signal) {
+	handle := must(unix.PidfdOpen(c.pid(), 0))
 	defer func() { _ = unix.Close(handle) }()
 	c.check(unix.PidfdSendSignal(handle, signal, nil, 0))
 	for {

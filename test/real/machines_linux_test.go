@@ -49,7 +49,7 @@ func raise(name, cidr string) error {
 
 // newMachine returns one whose eth0 leads to a link of another. That link gets the address of the
 // new machine's default route, or with none joins the bridge lan, whose address ends in 254.
-func newMachine(t *testing.T, beside *machine, link, routerCIDR, ownCIDR string) *machine {
+func newMachine(t testing.TB, beside *machine, link, routerCIDR, ownCIDR string) *machine {
 	m, pair := &machine{}, netlink.NewVeth(netlink.NewLinkAttrs())
 	home := &machine{must(netns.Get())}
 	defer func() { _ = home.namespace.Close() }()

@@ -2,8 +2,12 @@ package disk
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -73,5 +77,65 @@ func TestAFileThatCannotBeReadIsRefusedAndLeftAlone(t *testing.T) {
 				t.Error("the file was changed")
 			}
 		})
+	}
+}
+
+// Damage to a page that nothing uses does no harm, and any other must be found.
+func TestNoFlippedBitGoesUnnoticed(t *testing.T) {
+	path := fill(t, func(*bbolt.Tx) error { return nil })
+	whole, err := os.ReadFile(path)
+	want, inspectErr := inspect(path)
+	if err := errors.Join(err, inspectErr); err != nil {
+		t.Fatal(err)
+	}
+	random, refused := rand.New(rand.NewPCG(1, 1)), 0
+	for range 300 {
+		// Half of them hit the head of a page, where its structure is.
+		damaged, at := bytes.Clone(whole), random.IntN(len(bytes.TrimRight(whole, "\x00")))
+		if random.IntN(2) == 0 {
+			at = at/os.Getpagesize()*os.Getpagesize() + at%64
+		}
+		damaged[at] ^= 1 << random.IntN(8)
+		if err := os.WriteFile(path, damaged, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := inspect(path); err != nil {
+			refused++
+		} else if got != want {
+			t.Errorf("a flip at byte %d gives %v in place of %v", at, got, want)
+		}
+	}
+	if refused < 50 {
+		t.Errorf("only %d were refused", refused)
+	}
+}
+
+func TestTheFileStaysBoundedUnderChurn(t *testing.T) {
+	options, path := usualOptions(), filepath.Join(t.TempDir(), "db")
+	options.NoSync = true
+	db, err := bbolt.Open(path, 0o600, &options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = db.Close() }()
+	j, random, used := &journal{db: db}, rand.New(rand.NewPCG(1, 1)), map[int]int64{}
+	// Names are never used again, and sizes run from a Lease's to a large ConfigMap's.
+	var live []string
+	for round := range 4001 {
+		var entries []store.Entry
+		for i := range 4 {
+			live = append(live, fmt.Sprint("/registry/x/", random.Uint64()))
+			entries = append(entries, store.Entry{Key: live[len(live)-1], Value: make([]byte, 100<<random.IntN(9)), Revision: int64(round*8 + i + 1)})
+			if len(live) > 500 {
+				gone := random.IntN(len(live) - 4)
+				entries, live = append(entries, store.Entry{Key: live[gone], Revision: int64(round*8 + 8)}), slices.Delete(live, gone, gone+1)
+			}
+		}
+		if err := errors.Join(j.Append(entries), db.View(func(tx *bbolt.Tx) error { used[round] = tx.Size(); return nil })); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if used[4000] > used[1000]*5/4 {
+		t.Errorf("the file grew from %d to %d bytes while it held as much", used[1000], used[4000])
 	}
 }

@@ -93,7 +93,7 @@ func (c *Client) member() *member { return c.members[int(c.turn.Load()%uint32(le
 func ask[Request, Response any](
 	ctx context.Context, c *Client, call func(pb.KVClient, context.Context, Request, ...grpc.CallOption) (Response, error), request Request,
 ) (response Response, err error) {
-	for began := time.Now(); ; c.turn.Add(1) {
+	for began, refusals := time.Now(), 0; ; c.turn.Add(1) {
 		m := c.member()
 		limited, cancel := context.WithTimeout(ctx, callTimeout)
 		response, err = call(m, limited, request)
@@ -104,7 +104,11 @@ func ask[Request, Response any](
 		if code := status.Code(err); code != codes.Unavailable && code != codes.DeadlineExceeded {
 			return response, fmt.Errorf("etcd at %s: %w", m.url, err)
 		}
-		if time.Since(began) > callPatience || !pause(ctx, retryPause) {
+		// To wait will not mend a certificate.
+		if strings.Contains(err.Error(), "tls: ") {
+			refusals++
+		}
+		if refusals > len(c.members) || time.Since(began) > callPatience || !pause(ctx, retryPause) {
 			return response, fmt.Errorf("cannot reach etcd (%s: %s): check --etcd-servers, the certificates, and that most members run", m.url, status.Convert(err).Message())
 		}
 	}

@@ -37,13 +37,24 @@ func (b *Backend) Commit(ctx context.Context, txns []store.Txn) []error {
 	errs := make([]error, len(txns))
 	var pipeline errgroup.Group
 	pipeline.SetLimit(maxPipelined)
+	// Those to one key keep their order.
+	var later []int
+	keys := map[string]bool{}
 	for i := range txns {
+		if keys[txns[i].Key] {
+			later = append(later, i)
+			continue
+		}
+		keys[txns[i].Key] = true
 		pipeline.Go(func() error {
 			errs[i] = b.commit(ctx, &txns[i])
 			return nil
 		})
 	}
 	_ = pipeline.Wait() // the errors are in errs
+	for _, i := range later {
+		errs[i] = b.commit(ctx, &txns[i])
+	}
 	return errs
 }
 
