@@ -12,7 +12,13 @@ LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 # After `sudo make`, the user's own builds must still be able to replace what is in bin.
 GIVE_BACK = @[ -z "$$SUDO_UID" ] || [ "$$(id -u)" != 0 ] || chown -hR "$$SUDO_UID:$$SUDO_GID" bin
 
-.PHONY: build up test test-conformance test-containerd test-v2 bench lint cross clean
+# Once, ahead of the packages that would each build it.
+BUILD_ETCD = CGO_ENABLED=0 $(GO) -C internal/testetcd/program tool -n go.etcd.io/etcd/server/v3 >/dev/null
+
+SEEDS ?= 10000
+FAULTS ?= 200
+
+.PHONY: build up test test-conformance test-containerd test-v2 soak bench lint cross clean
 
 ## build: bin/proa and bin/proa-kubectl
 build:
@@ -29,6 +35,7 @@ test:
 	$(GO) build -o bin/ ./cmd/proa
 	$(GIVE_BACK)
 	@scripts/ensure-runtime bin/proa
+	$(BUILD_ETCD)
 	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race) ./...
 	@scripts/left-out
 
@@ -44,6 +51,11 @@ test-containerd:
 ## test-v2: the real-node tests on cgroup v2 and systemd, under qemu. See test/v2/run for PACKAGES and RUN.
 test-v2:
 	test/v2/run
+
+## soak: SEEDS simulated clusters, and then, as root, FAULTS faults on real processes. See docs/reliability.md.
+soak:
+	$(GO) test -count=1 -timeout 0 ./test/simulation -seeds $(SEEDS)
+	CI=true $(GO) test -v -timeout 0 ./test/real -run 'Outlives?Faults' -faults $(FAULTS)
 
 ## bench: the speed table. ARGS go to the benchmark; see docs/performance.md.
 bench:

@@ -24,7 +24,7 @@ const (
 // startDNS keeps the kube-dns Service, with this machine's server as its endpoint.
 func (h *Host) startDNS() {
 	if c := h.cluster; c.Enabled(cluster.DNS) {
-		c.Run("dns", auth.Controller("dns"), dnsManager, dns.Service(c.Plan.DNS(), netip.AddrPortFrom(h.gateway, dns.Port)))
+		c.Lead("dns", auth.Controller("dns"), dnsManager, dns.Service(c.Plan.DNS(), netip.AddrPortFrom(h.gateway, dns.Port)))
 	}
 }
 

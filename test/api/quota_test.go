@@ -44,7 +44,9 @@ func (s *server) wantUsed(quota, used string) {
 	s.expect(200, `"used":`+used, "GET", defaultQuotas+"/"+quota, "")
 }
 
-// covers: resource.quota
+// TestStaticPods in test/real has the exception to the one funnel.
+//
+// covers: resource.quota plane.one-funnel
 func TestAQuotaOnComputeWantsItStated(t *testing.T) {
 	s := startWhole(t)
 	s.limitTo("q", "hard: {requests.cpu: 500m, limits.memory: 1Gi}")

@@ -21,7 +21,7 @@ import (
 
 // survey lists everything on the private host that Proa could leave behind, but for files
 // in its data directory.
-func survey(t *testing.T) []string {
+func survey(t testing.TB) []string {
 	var found []string
 	note := func(kind string, what ...any) {
 		found = append(found, kind+" "+strings.TrimSpace(fmt.Sprintln(what...)))

@@ -1,11 +1,13 @@
 package real
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -186,7 +188,18 @@ func (h *history) awaitWrites(servers ...int) {
 func (h *history) check() {
 	h.stop()
 	h.clients.Wait()
-	calls, unknown := 0, 0
+	last := h.call(0, operation{verb: "create", key: "last", value: "last"}, nil)
+	if last == nil {
+		h.t.Fatal("the last write failed")
+	}
+	calls, unknown, resumed, relisted, watched := 0, 0, 0, 0, map[string]bool{}
+	for _, w := range h.watchers {
+		w.finish(h.acknowledged)
+		resumed, relisted = resumed+w.resumed, relisted+len(w.spans)-1
+		for _, value := range w.seen {
+			watched[value] = true
+		}
+	}
 	for key := range h.calls {
 		for server := range h.servers {
 			before := len(h.calls[key])
@@ -194,23 +207,33 @@ func (h *history) check() {
 				h.t.Errorf("server %d did not answer the last read of %s", server, key)
 			}
 		}
-		if result := porcupine.CheckOperationsTimeout(registers, h.calls[key], patience); result != porcupine.Ok {
-			h.t.Errorf("linearizability: the history of %s is %s:\n%.6000s", key, result, fmt.Sprint(h.calls[key]))
-		}
 		for _, call := range h.calls[key] {
 			if calls++; call.Output.(answer).unknown {
 				unknown++
 			}
 		}
-	}
-	last := h.call(0, operation{verb: "create", key: "last", value: "last"}, nil)
-	if last == nil {
-		h.t.Fatal("the last write failed")
-	}
-	resumed, relisted := 0, 0
-	for _, w := range h.watchers {
-		w.finish(h.acknowledged)
-		resumed, relisted = resumed+w.resumed, relisted+len(w.spans)-1
+		if result := porcupine.CheckOperationsTimeout(registers, withoutTraceless(h.calls[key], watched), patience); result != porcupine.Ok {
+			h.t.Errorf("linearizability: the history of %s is %s:\n%.6000s", key, result, fmt.Sprint(h.calls[key]))
+		}
 	}
 	h.t.Logf("%d calls, %d acknowledged writes and %d of unknown outcome; watches resumed %d times, and listed again %d times", calls, len(h.acknowledged), unknown, resumed, relisted)
+}
+
+// withoutTraceless leaves out the writes of unknown outcome whose value nobody saw, and all but the
+// first of such deletes of one version. Each would double the search, and to take it as never made
+// can only fail a history.
+func withoutTraceless(calls []porcupine.Operation, seen map[string]bool) []porcupine.Operation {
+	for _, call := range calls {
+		seen[call.Output.(answer).value], seen[call.Input.(operation).expected] = true, true
+	}
+	deleted := map[string]bool{}
+	slices.SortFunc(calls, func(a, b porcupine.Operation) int { return cmp.Compare(a.Call, b.Call) })
+	return slices.DeleteFunc(slices.Clone(calls), func(call porcupine.Operation) (traceless bool) {
+		asked := call.Input.(operation)
+		if unknown := call.Output.(answer).unknown; !unknown || asked.verb != "delete" {
+			return unknown && !seen[asked.value]
+		}
+		traceless, deleted[asked.expected] = deleted[asked.expected], true
+		return traceless
+	})
 }

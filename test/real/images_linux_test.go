@@ -26,7 +26,7 @@ import (
 // sideBySide runs parallel subtests on one cluster.
 func (c *cluster) sideBySide(tests map[string]func(*cluster)) {
 	for name, test := range tests {
-		c.t.Run(name, func(t *testing.T) {
+		c.t.(*testing.T).Run(name, func(t *testing.T) {
 			t.Parallel()
 			own := *c
 			own.t = t
@@ -52,7 +52,7 @@ func (c *cluster) awaitHeldUp(name string, reasons ...string) (message string) {
 }
 
 // buildOf is the test image, with a variable that tells it from others.
-func buildOf(t *testing.T, build string) v1.Image {
+func buildOf(t testing.TB, build string) v1.Image {
 	config := must(testhost.Image(t).ConfigFile()).DeepCopy().Config
 	config.Env = append(config.Env, "BUILD="+build)
 	return must(mutate.Config(testhost.Image(t), config))

@@ -74,10 +74,10 @@ type service struct {
 	t *testing.T
 }
 
-func install(t *testing.T, args string) *service {
+func install(t *testing.T, config string) *service {
 	run(t, "ln", "-sf", testhost.Prebuilt("proa"), "/usr/local/bin/proa")
 	run(t, "install", "-m", "644", "../../packaging/proa.service", "/etc/systemd/system/")
-	write(t, "/etc/default/proa", "PROA_ARGS="+args)
+	write(t, "/etc/proa/config.yaml", config)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(run(t, "journalctl", "--no-pager", "-n", "60", "-u", "proa", "-u", "systemd-logind"))
@@ -175,7 +175,7 @@ func TestPowerOffStopsPodsFirst(t *testing.T) {
 	write(t, "/etc/systemd/logind.conf.d/proa.conf", "[Login]\nInhibitDelayMaxSec=600\n")
 	run(t, "systemctl", "restart", "systemd-logind")
 	write(t, "/etc/proa/kubelet.yaml", "{apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration, shutdownGracePeriod: 600s, shutdownGracePeriodCriticalPods: 100s}")
-	s := install(t, "--kubelet-config /etc/proa/kubelet.yaml")
+	s := install(t, "kubelet-config: /etc/proa/kubelet.yaml")
 	s.start("first", "containers: [{name: app, image: "+image+"}]")
 	// This one keeps the API up for long enough to see what became of the other.
 	s.start("last", "{priorityClassName: system-cluster-critical, containers: [{name: app, image: "+image+", lifecycle: {preStop: {sleep: {seconds: 10}}}}]}")

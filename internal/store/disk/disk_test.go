@@ -89,7 +89,7 @@ func TestNoFlippedBitGoesUnnoticed(t *testing.T) {
 		t.Fatal(err)
 	}
 	random, refused := rand.New(rand.NewPCG(1, 1)), 0
-	for range 300 {
+	for range 500 {
 		// Half of them hit the head of a page, where its structure is.
 		damaged, at := bytes.Clone(whole), random.IntN(len(bytes.TrimRight(whole, "\x00")))
 		if random.IntN(2) == 0 {
@@ -101,8 +101,8 @@ func TestNoFlippedBitGoesUnnoticed(t *testing.T) {
 		}
 		if got, err := inspect(path); err != nil {
 			refused++
-		} else if got != want {
-			t.Errorf("a flip at byte %d gives %v in place of %v", at, got, want)
+		} else if err := load(path); got != want || err != nil {
+			t.Errorf("a flip at byte %d gives %v in place of %v, and %v", at, got, want, err)
 		}
 	}
 	if refused < 50 {
