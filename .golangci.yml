@@ -90,7 +90,7 @@ linters:
     rules:
       - linters: [forbidigo]
         path: >-
-          ^(cmd|bench|proatest|test/(real|v2)|internal/(audit|auth|encryption|envtest|overload|client/remote|datadir|hostnode|join|nodeapi|network/(dns|router/engine)|node/(csi|deviceplugin|endpoint|plugins|probe)|process|server|store/etcd|testetcd|testhost|runtime/(cgroup|cri|image|logs|meter|oci|supervisor)))/|^internal/loop/(real|loop|attendant)\.go$
+          ^(cmd|bench|proatest|test/(real|v2)|internal/(audit|auth|encryption|envtest|overload|client/remote|datadir|hostnode|inspect|ui|join|nodeapi|network/(dns|router/engine)|node/(csi|deviceplugin|endpoint|plugins|probe)|process|server|store/etcd|testetcd|testhost|runtime/(cgroup|cri|image|logs|meter|oci|supervisor)))/|^internal/loop/(real|loop|attendant)\.go$
       # Tests may set deadlines and draw numbers, but never sleep.
       - linters: [forbidigo]
         path: _test\.go$

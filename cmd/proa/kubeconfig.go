@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/proa-project/proa/internal/shell"
 )
 
 func kubeconfigCommand() *cobra.Command {
@@ -71,7 +73,7 @@ func mergeKubeconfig(from, into string) error {
 	}
 	fmt.Printf("%s now uses the context %q.\n", into, ours.CurrentContext)
 	if before != "" && before != ours.CurrentContext {
-		fmt.Printf("To switch back: kubectl config use-context %s\n", shellWord(before))
+		fmt.Printf("To switch back: kubectl config use-context %s\n", shell.Word(before))
 	}
 	return nil
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/proa-project/proa/internal/hostnode"
 	"github.com/proa-project/proa/internal/network/netflags"
 	"github.com/proa-project/proa/internal/settings"
+	"github.com/proa-project/proa/internal/shell"
 	"github.com/proa-project/proa/internal/simulator"
 	"github.com/proa-project/proa/internal/version"
 )
@@ -214,13 +215,13 @@ func (u *up) banner(running *proa.Cluster) string {
 	}
 	self, where := invocation(), ""
 	if u.dir.chosen() != "" {
-		where = " --data-dir " + shellWord(u.DataDir)
+		where = " --data-dir " + shell.Word(u.DataDir)
 	}
 	kubeconfig := filepath.Join(u.DataDir, datadir.Kubeconfig)
 	fmt.Fprintf(&text, "Kubernetes %s is ready at %s, with %s.\n", version.Kubernetes, running.RESTConfig().Host, describeNodes(u.Nodes, u.simulated(), len(u.pools)))
 	fmt.Fprintf(&text, "Its kubeconfig is %s\n\nNext:\n", kubeconfig)
 	fmt.Fprintf(&text, "  %s kubectl%s get nodes\n", self, where)
-	fmt.Fprintf(&text, "  export KUBECONFIG=%s    # for your own kubectl and helm\n\n", shellWord(kubeconfig))
+	fmt.Fprintf(&text, "  export KUBECONFIG=%s    # for your own kubectl and helm\n\n", shell.Word(kubeconfig))
 	if u.network.Joinable {
 		_, port, _ := net.SplitHostPort(strings.TrimPrefix(running.RESTConfig().Host, "https://"))
 		fmt.Fprintf(&text, "To add a machine, get a token with `%s token create%s`, and run there:\n", self, where)
@@ -248,15 +249,7 @@ func (u *up) simulated() int {
 	return total
 }
 
-func invocation() string { return shellWord(os.Args[0]) }
-
-// shellWord quotes text, if it needs that, for pasting into a shell.
-func shellWord(text string) string {
-	if !strings.ContainsAny(text, " \t\n\"'`$&|;<>()*?[]{}#~!") {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
+func invocation() string { return shell.Word(os.Args[0]) }
 
 func describeNodes(realNodes, simulated, pools int) string {
 	var parts []string

@@ -85,6 +85,14 @@ func (l *Ledger) Demand(pod *corev1.Pod, now time.Time) *Demand {
 	return d
 }
 
+// OrNone returns the demand as placement takes it, which is nil for nil.
+func (d *Demand) OrNone() placement.Demand {
+	if d == nil {
+		return nil
+	}
+	return d
+}
+
 // Obstacle implements placement.Demand.
 func (d *Demand) Obstacle() string { return d.obstacle }
 

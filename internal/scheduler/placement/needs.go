@@ -97,6 +97,14 @@ func encode(part interface{ Marshal() ([]byte, error) }) string {
 	return string(encoded)
 }
 
+// Pinned returns the only nodes that a Pod may go to, if it names them as a DaemonSet's does.
+func Pinned(pod *corev1.Pod) (names []string, pinned bool) {
+	if affinity := pod.Spec.Affinity; affinity != nil && affinity.NodeAffinity != nil {
+		return namedNodes(affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
+	}
+	return nil, false
+}
+
 // namedNodes returns the only nodes that a selector can match, if each of its terms names some.
 func namedNodes(selector *corev1.NodeSelector) (names []string, pinned bool) {
 	if selector == nil || len(selector.NodeSelectorTerms) == 0 {
