@@ -45,6 +45,13 @@ func main() {
 			RunE:   func(*cobra.Command, []string) error { return hostnode.Check("") },
 		})
 
+	// By itself, cobra answers a mistyped subcommand with help and success.
+	for _, group := range root.Commands() {
+		if !group.Runnable() {
+			group.Args, group.RunE = cobra.NoArgs, func(command *cobra.Command, _ []string) error { return command.Help() }
+		}
+	}
+
 	if standIn := standInCommand(os.Args[0]); standIn != nil {
 		root = standIn
 	}

@@ -84,7 +84,10 @@ func (r *runner) runUntilSignal(root string, start func(context.Context, *slog.L
 	case err == nil:
 		fmt.Print(running.banner)
 	}
-	if err != nil {
+	if err != nil && r.format == "json" {
+		slog.Error("cannot start", "error", err)
+		return exitCode(1)
+	} else if err != nil {
 		return err
 	}
 	defer process.Withdraw(root)

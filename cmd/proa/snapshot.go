@@ -99,7 +99,7 @@ server first, and start them again afterwards.`,
 		if err != nil {
 			return err
 		}
-		target.DataDir = dir.own()
+		target.DataDir, target.Tell = dir.own(), func(news string) { fmt.Println(news) }
 		if err := restore.Run(context.Background(), snapshot, target, time.Now()); err != nil {
 			return err
 		}

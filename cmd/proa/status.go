@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -17,6 +18,8 @@ import (
 )
 
 const statusTimeout = 10 * time.Second
+
+var errCutOff = errors.New("the server cannot reach its store")
 
 func statusCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -47,7 +50,10 @@ func status(kubeconfig string) error {
 		return err
 	}
 	nodes, err := tally(client, config.Host+"/api/v1/nodes")
-	if err != nil {
+	if errors.Is(err, errCutOff) {
+		fmt.Printf("The server in %s runs, but cannot reach etcd. Its log says why.\n", filepath.Dir(kubeconfig))
+		return exitCode(1)
+	} else if err != nil {
 		fmt.Printf("The cluster in %s is not running: start it with `proa up`.\n(%v)\n", filepath.Dir(kubeconfig), err)
 		return exitCode(1)
 	}
@@ -71,7 +77,9 @@ func tally(client *http.Client, url string) (string, error) {
 		return "", err
 	}
 	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode != http.StatusOK {
+	if response.StatusCode == http.StatusServiceUnavailable {
+		return "", errCutOff
+	} else if response.StatusCode != http.StatusOK {
 		return "", fmt.Errorf("%s answered %s", url, response.Status)
 	}
 	var table metav1.Table

@@ -26,6 +26,8 @@ import (
 type Config struct {
 	Backend store.Backend
 	Now     func() time.Time
+	// Hold is the store's.
+	Hold func() (release func())
 	// Random must be safe for concurrent use.
 	Random rand.Source
 	// ServiceRanges has one range of each family, the primary first.
@@ -62,7 +64,7 @@ type API struct {
 func Open(ctx context.Context, config Config) (*API, error) {
 	a := &API{now: config.Now, random: rand.New(config.Random), serviceRanges: config.ServiceRanges}
 	var err error
-	if a.store, err = store.Open(config.Backend, store.Config{Collections: builtinCollections(), Custom: customCodec, Now: config.Now}); err == nil {
+	if a.store, err = store.Open(config.Backend, store.Config{Collections: builtinCollections(), Custom: customCodec, Now: config.Now, Hold: config.Hold}); err == nil {
 		err = a.start(ctx, config)
 	}
 	if err != nil {

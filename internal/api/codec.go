@@ -53,6 +53,12 @@ type jsonCodec struct{ resource object.Resource }
 // Encode checks the depth once more, since managedFields lie deeper than what they describe,
 // and a client must be able to write back what it reads.
 func (jsonCodec) Encode(obj object.Object) ([]byte, error) {
+	// A time is stored in UTC, which can take it past the years that can be read back.
+	for _, entry := range obj.GetManagedFields() {
+		if at := entry.Time; at != nil && (at.UTC().Year() < 0 || at.UTC().Year() > 9999) {
+			return nil, apierrors.NewBadRequest("a time in managedFields lies outside the years 0 to 9999")
+		}
+	}
 	data, err := json.Marshal(obj)
 	if err == nil && wire.CheckDepth(data) != nil {
 		return nil, apierrors.NewBadRequest(wire.ErrTooDeep.Error() + ", in managedFields too")

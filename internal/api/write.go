@@ -250,7 +250,7 @@ func statusOf(err error) *apierrors.StatusError {
 		status.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
 		return status
 	case errors.Is(err, store.ErrTooLarge):
-		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("a stored object may have at most %d bytes", store.MaxObjectBytes))
+		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("a stored object may have at most %d bytes, and its name 32 KiB", store.MaxObjectBytes))
 	default:
 		return apierrors.NewInternalError(err)
 	}

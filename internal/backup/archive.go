@@ -1,7 +1,7 @@
 // Package backup writes and reads snapshots of a cluster.
 //
 // A snapshot is a tar archive in gzip. It begins with manifest.json. Each object follows under
-// its key, as the store has it, and so encrypted if it is there.
+// its key, escaped as in a URL, as the store has it, and so encrypted if it is there.
 package backup
 
 import (
@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"net/url"
 	"os"
 	"strings"
 	"time"
@@ -68,7 +69,7 @@ func Write(to io.Writer, manifest Manifest, entries iter.Seq2[store.Entry, error
 	}
 	for entry, err := range entries {
 		if err == nil {
-			err = add(strings.TrimPrefix(entry.Key, "/"), entry.Value)
+			err = add((&url.URL{Path: strings.TrimPrefix(entry.Key, "/")}).EscapedPath(), entry.Value)
 		}
 		if err != nil {
 			return err
@@ -163,7 +164,9 @@ func next(archive *tar.Reader) (entry store.Entry, err error) {
 	if header.Size > maxEntryBytes {
 		return entry, fmt.Errorf("%q is larger than any object", header.Name)
 	}
-	entry.Key = "/" + header.Name
+	if entry.Key, err = url.PathUnescape("/" + header.Name); err != nil {
+		return entry, err
+	}
 	entry.Value, err = io.ReadAll(archive)
 	return entry, err
 }

@@ -21,7 +21,7 @@ var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func sample(to io.Writer) error {
 	return Write(to, Manifest{Revision: 7, Taken: epoch}, func(yield func(store.Entry, error) bool) {
-		for _, name := range []string{"a", "system:é " + strings.Repeat("long", 60)} {
+		for _, name := range []string{"a", "system:é \x00" + strings.Repeat("long", 60)} {
 			yield(store.Entry{Key: "/registry/roles/" + name, Value: []byte(name)}, nil)
 		}
 	})
@@ -41,7 +41,7 @@ func TestASnapshotIsWholeOrRefused(t *testing.T) {
 		return fmt.Sprintf("%v %+v", manifest, all), err
 	}
 	want, err := content(whole.Bytes())
-	if err != nil || !strings.Contains(want, "/registry/roles/system:é longlong") {
+	if err != nil || !strings.Contains(want, "/registry/roles/system:é \x00longlong") {
 		t.Fatal(want, err)
 	}
 	for at := range whole.Len() {
@@ -74,7 +74,7 @@ func TestTheScheduleKeepsTheNewest(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(schedule.Dir, "mine.tar.gz"), nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	expect(59*time.Minute, "mine.tar.gz")
+	expect(59*time.Minute, "mine.tar.gz 0000")
 	expect(2*time.Hour+30*time.Minute, "mine.tar.gz 0200 0300")
 	clock.Restart("snapshots")
 	expect(31*time.Minute, "mine.tar.gz 0300 0400")
@@ -87,7 +87,7 @@ func TestTheScheduleKeepsTheNewest(t *testing.T) {
 }
 
 func TestABadScheduleIsNamed(t *testing.T) {
-	for when, want := range map[string]string{"daily": "expected exactly 5 fields", "0 0 30 2 *": "never comes", "TZ=UTC": "no times", "CRON_TZ=UTC 0 1 * * *": "<nil>"} {
+	for when, want := range map[string]string{"daily": "expected exactly 5 fields", "0 0 30 2 *": "never comes", "TZ=UTC": "no times", "@every -1h": "at least 1s", "CRON_TZ=UTC 0 1 * * *": "<nil>"} {
 		if err := (Schedule{When: when, Keep: 1}).Check(); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: %v", when, err)
 		}

@@ -39,9 +39,6 @@ func (s *Schedule) AddFlags(flags *pflag.FlagSet) {
 // Check refuses a schedule that would save nothing.
 func (s Schedule) Check() error {
 	if s.When == "" {
-		if s.Dir != "" {
-			return errors.New("--snapshot-dir needs --snapshot-schedule")
-		}
 		return nil
 	}
 	if s.Keep < 1 {
@@ -51,6 +48,10 @@ func (s Schedule) Check() error {
 		return fmt.Errorf("--snapshot-schedule: %q has a zone but no times", s.When)
 	}
 	times, err := cron.ParseStandard(s.When)
+	_, every, _ := strings.Cut(s.When, "@every ")
+	if interval, unstated := time.ParseDuration(every); unstated == nil && interval < time.Second {
+		err = errors.New("the interval must be at least 1s")
+	}
 	if err == nil && times.Next(time.Unix(0, 0)).IsZero() {
 		err = errors.New("that day never comes")
 	}
@@ -61,7 +62,8 @@ func (s Schedule) Check() error {
 }
 
 // Component saves snapshots by a schedule that has been through Check. It counts from the newest
-// that there is, so restarts do not put it off, and one that was missed is made up for.
+// that there is, so restarts do not put it off, and one that was missed is made up for. If there
+// is none, it saves one at once.
 func (s Schedule) Component(write func(context.Context, io.Writer) error, saved func()) loop.Component {
 	times, _ := cron.ParseStandard(s.When)
 	return func(env *loop.Env) {
@@ -111,11 +113,11 @@ func (s Schedule) kept() (times []time.Time, err error) {
 	return times, err
 }
 
-// newest returns when the last snapshot was saved, or now if none has been.
+// newest returns when the last snapshot was saved, or a time long ago.
 func (s Schedule) newest(now time.Time) (time.Time, error) {
 	times, err := s.kept()
 	if len(times) == 0 || times[len(times)-1].After(now) {
-		return now, err
+		return time.Unix(0, 0), err
 	}
 	return times[len(times)-1].In(now.Location()), err
 }

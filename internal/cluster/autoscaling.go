@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"slices"
 
 	"cmp"
 
@@ -50,7 +51,9 @@ func (c *Cluster) ScaleNodes(ctx context.Context, pools []nodepool.Pool, machine
 	var writes []client.Write
 	begun := map[string]bool{}
 	for _, node := range c.API.Reader().List(corev1.Resource("nodes"), object.Query{}) {
-		if spared := nodepool.Spared(node.(*corev1.Node)); spared != nil {
+		// Another server may be in the middle of that drain.
+		anothers := c.Peer != nil && slices.ContainsFunc(pools, func(pool nodepool.Pool) bool { return pool.Name == node.GetLabels()[nodepool.Label] })
+		if spared := nodepool.Spared(node.(*corev1.Node)); spared != nil && !anothers {
 			writes = append(writes, client.Update(spared))
 		}
 		begun[node.GetLabels()[nodepool.Label]] = true

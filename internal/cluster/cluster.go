@@ -157,7 +157,7 @@ func (c *Cluster) open(ctx context.Context) (err error) {
 		return err
 	}
 	c.API, err = api.Open(ctx, api.Config{
-		Backend: c.encrypted, Now: c.Loop.Now, Random: c.Loop, ServiceRanges: c.Plan.Services,
+		Backend: c.encrypted, Now: c.Loop.Now, Hold: c.Loop.Hold, Random: c.Loop, ServiceRanges: c.Plan.Services,
 		Simulated: []netip.Prefix{simulator.NodeRange, simulator.PodRange}, Settings: c.Settings, AddOn: c.addOnAdmission(),
 		Authentication: authn.Config{Authority: c.Authority, FrontProxy: c.FrontProxy, TokenKey: c.TokenKey, Log: c.Log},
 	})

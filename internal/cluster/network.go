@@ -3,6 +3,8 @@ package cluster
 import (
 	"net/netip"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/controller/loadbalancer"
 	"github.com/proa-project/proa/internal/election"
@@ -36,6 +38,10 @@ func (c *Cluster) runNetworkParts() {
 func (c *Cluster) PublishAPI(endpoint netip.AddrPort) {
 	service := builtin.API(c.Plan.API(), endpoint)
 	if c.Peer != nil && endpoint.IsValid() {
+		if found, _ := c.API.Reader().Get(corev1.Resource("services"), builtin.APIKey).(*corev1.Service); found != nil && len(found.Spec.Ports) > 0 &&
+			found.Spec.Ports[0].TargetPort.IntVal != int32(endpoint.Port()) && found.Spec.Ports[0].TargetPort.IntVal != found.Spec.Ports[0].Port {
+			c.Log.Warn("the cluster's servers have had another --port: nodes and Pods turn only to those with the leader's", "theirs", found.Spec.Ports[0].TargetPort.IntVal, "own", endpoint.Port())
+		}
 		c.Run("presence", auth.Server, "kube-apiserver", election.Attend(c.Peer.Name, endpoint, c.Peer.leaseDuration()))
 		service.Others = election.CallRoll
 	}

@@ -19,8 +19,10 @@ func SetFlags(path string, flags, spare *pflag.FlagSet) error {
 		return err
 	}
 	document, err := onlyNode(content)
-	if document == nil {
-		return err
+	if err != nil {
+		return fmt.Errorf("%w (a value that begins with @ or * must be in quotes)", err)
+	} else if document == nil {
+		return nil
 	}
 	settings := document.Content[0]
 	if settings.Kind != yamltree.MappingNode {
@@ -58,6 +60,9 @@ func set(flags *pflag.FlagSet, flag *pflag.Flag, value *yamltree.Node) error {
 	for _, each := range values {
 		if each = resolved(each); each.Kind != yamltree.ScalarNode || each.Tag == "!!null" {
 			return fmt.Errorf("%s needs a plain value, as it has on the command line", flag.Name)
+		}
+		if strings.HasPrefix(each.Value, "~/") {
+			return fmt.Errorf("%s: write the path in full, since only a shell knows ~", flag.Name)
 		}
 		if err := flags.Set(flag.Name, each.Value); err != nil {
 			return err

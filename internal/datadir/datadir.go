@@ -46,8 +46,8 @@ const (
 	Paused = "paused"
 	// CRI has the records of Pods on a CRI runtime. It is a part of Runtime.
 	CRI = Runtime + "/cri"
-	// Replaced is the store that a restore took the place of.
-	Replaced = "store.db.replaced"
+	// Replaced has a data directory for each cluster that a restore took the place of.
+	Replaced = "replaced"
 	// OnEtcd is empty, and says that the objects are in etcd.
 	OnEtcd = "on-etcd"
 	// Snapshots, Handlers, Logins and Registries are the administrator's own, so a purge leaves them.
@@ -219,6 +219,25 @@ func CheckNodeName(name string) error {
 		return fmt.Errorf("--node-name: %q is not a DNS name in lower case of at most 63 characters", name)
 	}
 	return nil
+}
+
+// SetAside moves the store into a data directory of its own, with the keys and ranges as they are, and returns its path.
+func (d *Dir) SetAside(name string) (path string, err error) {
+	if err := os.MkdirAll(d.Path(Replaced), 0o700); err != nil {
+		return "", err
+	}
+	aside := &Dir{}
+	if aside.Root, err = os.MkdirTemp(d.Path(Replaced), name+"-"); err != nil {
+		return "", err
+	}
+	err = d.write(aside.Path(identityFile))
+	if plan, missing := os.ReadFile(d.Path(Addresses)); missing == nil {
+		err = errors.Join(err, os.WriteFile(aside.Path(Addresses), plan, 0o600))
+	}
+	if err == nil && d.Has(Store) {
+		err = durable.Rename(d.Path(Store), aside.Path(Store))
+	}
+	return aside.Root, err
 }
 
 // Rename gives the node another name.

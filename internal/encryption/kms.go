@@ -12,7 +12,9 @@ import (
 
 	"github.com/google/uuid"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	configv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
@@ -20,6 +22,8 @@ import (
 	aestransformer "k8s.io/apiserver/pkg/storage/value/encrypt/aes"
 	envelopev2 "k8s.io/apiserver/pkg/storage/value/encrypt/envelope/kmsv2/v2"
 	kmsv2 "k8s.io/kms/apis/v2"
+
+	"github.com/proa-project/proa/internal/store"
 )
 
 const (
@@ -189,7 +193,9 @@ func (p *plugin) cipherOf(ctx context.Context, envelope *envelopev2.EncryptedObj
 	secret, err := p.client.Decrypt(ctx, &kmsv2.DecryptRequest{
 		Ciphertext: envelope.EncryptedDEKSource, KeyId: envelope.KeyID, Annotations: envelope.Annotations, Uid: uuid.NewString(),
 	})
-	if err != nil {
+	if code := status.Code(err); code == codes.Unavailable || code == codes.DeadlineExceeded {
+		return nil, fmt.Errorf("%w (%w)", err, store.ErrLater)
+	} else if err != nil {
 		return nil, err
 	}
 	newCipher := aestransformer.NewHKDFExtendedNonceGCMTransformer

@@ -47,7 +47,7 @@ func learnServers(credential *join.Credential, path string) loop.Component {
 func (h *Host) startAmongPeers(ctx context.Context, dir *datadir.Dir, n *Node, place placement) error {
 	c, o := h.cluster, h.options
 	if found, _ := c.API.Reader().Get(corev1.Resource("nodes"), object.Key{Name: dir.NodeName}).(*corev1.Node); found != nil && cluster.Ready(found) && !dir.Started() {
-		return fmt.Errorf("the cluster has a Ready node named %s already: choose another --node-name, or delete that Node", dir.NodeName)
+		return fmt.Errorf("the cluster has a Ready node named %s already: choose another --node-name, or if it was this machine, wait a minute for it to be missed", dir.NodeName)
 	}
 	if err := c.AdmitNodes(ctx, o.Overlay, true, RangeTaken); err != nil {
 		return err

@@ -46,6 +46,8 @@ func (a *actor) post(fn func()) {
 }
 
 func (a *actor) turn() {
+	a.loop.turns.RLock()
+	defer a.loop.turns.RUnlock()
 	a.mu.Lock()
 	inbox := a.inbox
 	a.inbox = nil

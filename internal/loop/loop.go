@@ -45,6 +45,9 @@ type Loop struct {
 	faults        atomic.Pointer[Faults]
 	lastEventName atomic.Int64
 
+	// turns is held for reading while a component's own code runs.
+	turns sync.RWMutex
+
 	mu     sync.Mutex
 	random *mathrand.Rand
 	actors []*actor
@@ -133,6 +136,12 @@ func (l *Loop) tell(name string, order func(*actor)) bool {
 		a.post(func() { order(a) })
 	}
 	return a != nil
+}
+
+// Hold keeps every component from deciding until release is called. No component may call it.
+func (l *Loop) Hold() (release func()) {
+	l.turns.Lock()
+	return l.turns.Unlock
 }
 
 // Jumps reports whether the clock is virtual, so that Routine wake-ups come late.

@@ -25,6 +25,8 @@ type Target struct {
 	Etcd etcd.Options
 	// Force lets it take the place of a cluster.
 	Force bool
+	// Tell gets what the user should know of the cluster that was there.
+	Tell func(string)
 }
 
 const forceHint = "add --force to put the snapshot in its place"
@@ -71,9 +73,18 @@ func Run(ctx context.Context, snapshot *backup.Snapshot, to Target, now time.Tim
 		return err
 	}
 
+	if dir.Has(datadir.Store) || !fresh && !dir.Holds(keys) {
+		aside, err := dir.SetAside(now.UTC().Format("20060102T150405Z"))
+		if err != nil {
+			return err
+		}
+		to.Tell("What was there is now in " + aside + ".")
+	}
+	if !onEtcd && dir.Has(datadir.OnEtcd) {
+		to.Tell("The cluster in etcd is now another with the same keys: remove its other servers, and delete it there.")
+	}
 	// Until the last step the directory has no store, so after a crash nothing starts on half of it.
 	steps := []func() error{
-		func() error { return ifThere(durable.Rename(dir.Path(datadir.Store), dir.Path(datadir.Replaced))) },
 		func() error { return ifThere(os.Remove(dir.Path(datadir.Credential))) },
 		func() error { return ifThere(os.Remove(dir.Path(datadir.OnEtcd))) },
 		func() error { return atomicwriter.WriteFile(dir.Path(datadir.Addresses), snapshot.Addresses, 0o600) },

@@ -3,6 +3,8 @@ package settings
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -37,7 +39,17 @@ func (s *Storage) OnEtcd() bool { return len(s.Etcd.Servers) > 0 }
 
 // ParseStorage returns what a command line asks for.
 func ParseStorage(args []string) (s Storage, err error) {
-	switch err := parse(s.Flags(), args); {
+	flags := s.Flags()
+	err = parse(flags, args)
+	flags.Visit(func(flag *pflag.Flag) {
+		switch {
+		case strings.HasPrefix(flag.Name, "snapshot-") && s.Snapshots.When == "" && flag.Name != "snapshot-schedule":
+			err = cmp.Or(err, fmt.Errorf("--%s is of no use without --snapshot-schedule", flag.Name))
+		case (strings.HasPrefix(flag.Name, "etcd-") || strings.HasPrefix(flag.Name, "leader-")) && !s.OnEtcd():
+			err = cmp.Or(err, fmt.Errorf("--%s is of no use without --etcd-servers", flag.Name))
+		}
+	})
+	switch {
 	case err != nil:
 		return s, err
 	case s.LeaseDuration < 2*time.Second || s.LeaseDuration > time.Hour || s.LeaseDuration%time.Second != 0:

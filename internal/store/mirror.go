@@ -44,6 +44,9 @@ func (m mirror) Interrupt() {
 }
 
 func (m mirror) Skip(changed []Entry, revision int64) error {
+	if hold := m.collections.config.Hold; hold != nil {
+		defer hold()()
+	}
 	m.collections.beginHistory(revision)
 	m.Interrupt()
 	for _, entry := range changed {

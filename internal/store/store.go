@@ -14,7 +14,10 @@ import (
 // MaxObjectBytes limits an object's stored form, as etcd's request limit does upstream.
 const MaxObjectBytes = 3 << 19
 
-// ErrTooLarge means that an object exceeds MaxObjectBytes.
+// maxKeyBytes is bbolt's limit. Some kinds have none for their names.
+const maxKeyBytes = 32 << 10
+
+// ErrTooLarge means that an object, or its key, is too long to store.
 var ErrTooLarge = errors.New("request is too large")
 
 // Store is safe for concurrent use.
@@ -31,6 +34,9 @@ type Config struct {
 	Custom func(object.Resource) Codec
 	// Now ages the watch history.
 	Now func() time.Time
+	// Hold, if set, keeps readers from acting while the store skips commits, since it then passes
+	// through states that never were, such as one with an object but not its owner.
+	Hold func() (release func())
 }
 
 // Open loads a backend's objects and follows it.
@@ -134,7 +140,7 @@ func revisionOf(record *Record) int64 {
 func (c *collection) encode(obj object.Object) ([]byte, error) {
 	obj.SetResourceVersion("")
 	value, err := c.Codec.Encode(obj)
-	if len(value) > MaxObjectBytes {
+	if len(value) > MaxObjectBytes || len(KeyRoot)+len(c.Name)+len(obj.GetNamespace())+len(obj.GetName())+len("//") > maxKeyBytes {
 		return nil, ErrTooLarge
 	}
 	return value, err

@@ -81,6 +81,13 @@ func TestASnapshotBringsBackObjectsAndMovesThemToEtcd(t *testing.T) {
 	c.check(os.Truncate(filepath.Join(c.dir, "store.db"), 0))
 	refused(t, c.command("up"), "missing or empty", "proa snapshot restore")
 	c.run("snapshot", "restore", file, "--force")
+	c.run("snapshot", "restore", file, "--force")
+	if aside := must(filepath.Glob(filepath.Join(c.dir, "replaced", "*", "store.db"))); len(aside) != 2 {
+		t.Errorf("two restores have left %v", aside)
+	}
+	if _, err := c.try("snapshot", "sav", file); err == nil {
+		t.Error("a mistyped command succeeded")
+	}
 	restored()
 
 	lone := testetcd.Start(t)

@@ -63,6 +63,10 @@ func TestAFileThatCannotBeReadIsRefusedAndLeftAlone(t *testing.T) {
 		"newer":     {fill(t, func(tx *bbolt.Tx) error { return tx.Bucket(metaBucket).Put(formatKey, numbered(Format+1, nil)) }), "use a newer Proa"},
 		"foreign":   {damaged(func(data []byte) []byte { return bytes.Repeat([]byte("text"), len(data)/4) }), "damaged"},
 		"truncated": {damaged(func(data []byte) []byte { return data[:20<<10] }), "damaged"},
+		"one root": {damaged(func(data []byte) []byte {
+			clear(data[:512])
+			return data
+		}), "skip=1 seek=0"},
 		"zeroed": {damaged(func(data []byte) []byte {
 			clear(data[32<<10 : 128<<10])
 			return data

@@ -1,8 +1,10 @@
 package disk
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"io/fs"
 	"os"
 	"runtime/debug"
@@ -10,6 +12,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"go.etcd.io/bbolt"
 	bberrors "go.etcd.io/bbolt/errors"
+
+	"github.com/proa-project/proa/internal/shell"
 )
 
 // checksum is 0 for a key that has no value. bbolt checks only its own first two pages.
@@ -51,6 +55,10 @@ func inspect(path string) (found state, err error) {
 		return found, damaged(err)
 	}
 	defer func() { _ = db.Close() }() // nothing was written
+	if root, size := brokenRoot(path, db.Info().PageSize), db.Info().PageSize; root >= 0 {
+		return found, damaged(fmt.Sprintf("one of its two roots is; to go on from the other, which may lack the last writes, run `dd if=%[1]s of=%[1]s bs=%d skip=%d seek=%d count=1 conv=notrunc`",
+			shell.Word(path), size, 1-root, root))
+	}
 	err = db.View(func(tx *bbolt.Tx) (err error) {
 		if tx.Size() > info.Size() {
 			return damaged("it is cut short")
@@ -66,6 +74,25 @@ func inspect(path string) (found state, err error) {
 		return nil
 	})
 	return found, err
+}
+
+// brokenRoot returns the number of a page that fails bbolt's own check, or -1. bbolt would take the
+// other without a word, though it may be the older. A root lies within one sector, so no power cut tears it.
+func brokenRoot(path string, pageSize int) int {
+	const headerSize, checkedSize = 16, 56
+	file, err := os.Open(path)
+	if err != nil {
+		return -1
+	}
+	defer func() { _ = file.Close() }()
+	for page := range 2 {
+		root, sum := make([]byte, checkedSize+numberSize), fnv.New64a()
+		_, err := file.ReadAt(root, int64(page*pageSize+headerSize))
+		if _, _ = sum.Write(root[:checkedSize]); err != nil || sum.Sum64() != binary.NativeEndian.Uint64(root[checkedSize:]) {
+			return page
+		}
+	}
+	return -1
 }
 
 func tally(tx *bbolt.Tx) (found state, err error) {

@@ -42,7 +42,8 @@ type Backend struct {
 	news chan struct{}
 	// session is nil between members.
 	session *session
-	away    bool
+	// away is set while etcd does not answer, and stuck while the mirror puts off a change.
+	away, stuck bool
 	// applied is how far the mirror has come, and fence the revision of that key there.
 	applied, fence int64
 	// reads counts the linearizable reads that have begun. The one numbered answered found etcd at latest.
@@ -67,7 +68,7 @@ func (b *Backend) Failed() <-chan error { return b.failed }
 // Trouble implements store.Troubled. It is not enough for etcd to be electing a leader, or a load
 // balancer would then drop every server at once.
 func (b *Backend) Trouble() error {
-	return b.await(context.Background(), func() bool { return !b.away })
+	return b.await(context.Background(), func() bool { return !b.away && !b.stuck })
 }
 
 func (b *Backend) fail(err error) {
@@ -124,7 +125,7 @@ func (b *Backend) change(update func()) {
 func (b *Backend) await(ctx context.Context, holds func() bool) error {
 	for {
 		b.mu.Lock()
-		done, away, news := b.ctx.Err() == nil && holds(), b.away, b.news
+		done, away, news := b.ctx.Err() == nil && holds(), b.away || b.stuck, b.news
 		b.mu.Unlock()
 		switch {
 		case done:

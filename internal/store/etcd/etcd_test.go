@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -31,6 +32,8 @@ func must[T any](value T, err error) T {
 }
 
 var maps = corev1.Resource("configmaps")
+
+var config = store.Config{Collections: []store.Collection{{Resource: maps, Name: "configmaps", Codec: codec{}}}, Now: time.Now}
 
 type codec struct{}
 
@@ -67,7 +70,7 @@ func open(t *testing.T, options etcd.Options) *server {
 	client.Intercept(func(real pb.KVClient) pb.KVClient { return meddler{real, &s.fate} })
 	must(0, client.Found(t.Context(), []byte("keys")))
 	s.backend = etcd.Open(client, slog.New(slog.NewTextHandler(t.Output(), nil)))
-	s.Store = must(store.Open(s.backend, store.Config{Collections: []store.Collection{{Resource: maps, Name: "configmaps", Codec: codec{}}}, Now: time.Now}))
+	s.Store = must(store.Open(s.backend, config))
 	t.Cleanup(func() { _ = s.Close() })
 	return s
 }
@@ -149,7 +152,12 @@ func TestAServerStopsWhenItsClusterIsReplaced(t *testing.T) {
 	if err := client.Restore(t.Context(), 1000, false, nil, entries(nil)); !errors.Is(err, etcd.ErrOccupied) || !s.has("old") {
 		t.Errorf("a restore that was not told to replace gave %v", err)
 	}
-	if client.Restore(t.Context(), 1000, true, nil, entries(errors.New("cut off"))) == nil {
+	passes := 0 // the first only adds up their size
+	cutOff := func(take func(store.Entry) error) error {
+		passes++
+		return entries(map[bool]error{true: errors.New("cut off")}[passes > 1])(take)
+	}
+	if client.Restore(t.Context(), 1000, true, nil, cutOff) == nil {
 		t.Error("half a restore succeeded")
 	}
 	if err := <-s.backend.Failed(); !strings.Contains(err.Error(), "has been restored") || s.create(t.Context(), "stale") == nil || s.Table(maps).Len() != 1 {
@@ -161,6 +169,73 @@ func TestAServerStopsWhenItsClusterIsReplaced(t *testing.T) {
 	must(0, client.Restore(t.Context(), 0, true, nil, entries(nil)))
 	if s = open(t, options); s.Table(maps).Len() != 250 || s.Table(maps).Get(object.Key{Name: "0"}).Revision <= 1000 || s.create(t.Context(), "new") != nil {
 		t.Errorf("there are %d objects at revision %d", s.Table(maps).Len(), s.Revision())
+	}
+}
+
+func TestARestoreMakesRoomAndSparesOthersData(t *testing.T) {
+	lone := testetcd.Start(t, "--quota-backend-bytes=8000000", "--backend-batch-interval=1ms")
+	client := must(etcd.Dial(lone.Options(lone.URL)))
+	defer func() { _ = client.Close() }()
+	restore := func(count int) string {
+		return fmt.Sprint(client.Restore(t.Context(), 0, true, nil, func(take func(store.Entry) error) (err error) {
+			for i := 0; i < count && err == nil; i++ {
+				err = take(store.Entry{Key: fmt.Sprint("/registry/x/", i), Value: make([]byte, 100_000)})
+			}
+			return err
+		}))
+	}
+	foreign := []byte("/registry/pods/theirs")
+	must(lone.Put(t.Context(), &pb.PutRequest{Key: foreign}))
+	if got := restore(1); !strings.Contains(got, "not Proa's") || must(lone.DeleteRange(t.Context(), &pb.DeleteRangeRequest{Key: foreign})).Deleted != 1 {
+		t.Errorf("over others' data: %s", got)
+	}
+	for range 3 {
+		if got := restore(50); got != "<nil>" {
+			t.Fatalf("with more than half the quota: %s", got)
+		}
+	}
+	if got := restore(80); !strings.Contains(got, "quota") {
+		t.Errorf("with all of it: %s", got)
+	}
+	must(client.Read(t.Context(), etcd.Keys))
+}
+
+// hesitant is a mirror that puts off every change while it is told to.
+type hesitant struct {
+	store.Mirror
+	store.Backend
+	waits *atomic.Bool
+}
+
+func (h hesitant) Follow(mirror store.Mirror) (int64, error) {
+	h.Mirror = mirror
+	return h.Backend.Follow(h)
+}
+
+func (h hesitant) Apply(entry store.Entry) error {
+	if h.waits.Load() {
+		return store.ErrLater
+	}
+	return h.Mirror.Apply(entry)
+}
+
+func TestAChangeThatCannotBeTakenInYetIsTriedAgain(t *testing.T) {
+	lone, waits := testetcd.Start(t), &atomic.Bool{}
+	writer := open(t, lone.Options(lone.URL))
+	backend := etcd.Open(must(etcd.Dial(lone.Options(lone.URL))), slog.New(slog.DiscardHandler))
+	reader := &server{Store: must(store.Open(hesitant{Backend: backend, waits: waits}, config))}
+	defer func() { _ = reader.Close() }()
+	waits.Store(true)
+	must(0, writer.create(t.Context(), "sealed"))
+	if err := reader.Barrier(t.Context()); !errors.Is(err, store.ErrUnavailable) || backend.Trouble() == nil {
+		t.Errorf("a server that is behind gave %v", err)
+	}
+	waits.Store(false)
+	for backend.Trouble() != nil && len(backend.Failed()) == 0 {
+		runtime.Gosched()
+	}
+	if !reader.has("sealed") {
+		t.Error("the change was dropped")
 	}
 }
 

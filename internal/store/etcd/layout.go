@@ -47,6 +47,8 @@ func (h header) encoded() []byte {
 // ErrEmpty means that there is nothing under the prefix.
 var ErrEmpty = errors.New("holds no cluster")
 
+var errRestoring = errors.New("is being restored: wait for that, or if it was cut off, run `proa snapshot restore --force` again")
+
 // found is a header, the revision at which it was written, and etcd's word on when it was read.
 type found struct {
 	header
@@ -74,7 +76,7 @@ func (c *Client) inspect(ctx context.Context) (f found, err error) {
 	case f.Format > Format:
 		return f, fmt.Errorf("%v has format %d, and this Proa reads up to %d: use a newer Proa", c, f.Format, Format)
 	case f.Restoring:
-		return f, fmt.Errorf("%v is being restored: wait for that, or if it was cut off, run `proa snapshot restore --force` again", c)
+		return f, fmt.Errorf("%v %w", c, errRestoring)
 	}
 	f.written = stored[0].ModRevision
 	return f, nil

@@ -64,6 +64,7 @@ func (b *Backend) take(response *pb.WatchResponse) error {
 		return nil
 	}
 	reached, fence := b.applied, b.fence
+	defer func() { b.change(func() { b.applied, b.fence = reached, fence }) }()
 	// A restore deletes the objects in the very transaction that says so.
 	if slices.ContainsFunc(response.Events, func(e *mvccpb.Event) bool { return e.Kv.ModRevision > reached && b.path(e.Kv.Key) == headerPath }) {
 		return errReplaced
@@ -73,21 +74,36 @@ func (b *Backend) take(response *pb.WatchResponse) error {
 			continue
 		}
 		entry := b.entryOf(event.Kv)
+		if err := b.taken(b.apply(entry)); err != nil {
+			return err
+		}
 		if reached = event.Kv.ModRevision; entry.Key == fencePath {
 			if fence = reached; event.Type == mvccpb.DELETE {
 				fence = 0
 			}
-		}
-		if err := b.apply(entry); err != nil {
-			return fatal{err}
 		}
 	}
 	if len(response.Events) == 0 && response.Header.Revision > reached {
 		reached = response.Header.Revision
 		_ = b.mirror.Apply(store.Entry{Revision: reached + b.began.Offset}) // there is nothing to decode
 	}
-	b.change(func() { b.applied, b.fence = reached, fence })
 	return nil
+}
+
+// taken notes what the mirror made of a change. While it puts one off, as when a KMS plugin does
+// not answer, the server refuses requests.
+func (b *Backend) taken(err error) error {
+	later := errors.Is(err, store.ErrLater)
+	if later != b.stuck {
+		if b.change(func() { b.stuck = later }); later {
+			b.log.Error("cannot take in a change from etcd: refusing requests until that works", "error", err)
+			b.mirror.Interrupt()
+		}
+	}
+	if err != nil && !later {
+		return fatal{err}
+	}
+	return err
 }
 
 func (b *Backend) apply(entry store.Entry) error {
@@ -124,8 +140,8 @@ func (b *Backend) skip() error {
 			t.blurred = true
 		}
 	})
-	if err := b.mirror.Skip(changed, revision+b.began.Offset); err != nil {
-		return fatal{err}
+	if err := b.taken(b.mirror.Skip(changed, revision+b.began.Offset)); err != nil {
+		return err
 	}
 	b.change(func() { b.applied, b.fence = revision, fence })
 	return nil

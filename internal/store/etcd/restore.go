@@ -21,7 +21,10 @@ var ErrOccupied = errors.New("is not empty")
 // replace does it delete what is there.
 func (c *Client) Restore(ctx context.Context, least int64, replace bool, notes map[Note][]byte, each func(func(store.Entry) error) error) error {
 	before, err := c.inspect(ctx)
-	if before.at == nil {
+	if err != nil && !errors.Is(err, ErrEmpty) && !errors.Is(err, errRestoring) {
+		return err
+	}
+	if err := c.checkRoom(ctx, each); err != nil {
 		return err
 	}
 	headerKey, next := c.key(headerPath), header{Format: Format, Restoring: true}
@@ -33,7 +36,7 @@ func (c *Client) Restore(ctx context.Context, least int64, replace bool, notes m
 	if !replace {
 		begin.Compare = []*pb.Compare{c.empty()}
 	}
-	begun, err := ask(ctx, c, pb.KVClient.Txn, begin)
+	begun, err := c.insist(ctx, begin)
 	if err != nil {
 		return err
 	}
@@ -44,7 +47,7 @@ func (c *Client) Restore(ctx context.Context, least int64, replace bool, notes m
 	var batch []*pb.RequestOp
 	size := 0
 	flush := func() error {
-		done, err := ask(ctx, c, pb.KVClient.Txn, &pb.TxnRequest{Compare: []*pb.Compare{unchanged(headerKey, begun.Header.Revision)}, Success: batch})
+		done, err := c.insist(ctx, &pb.TxnRequest{Compare: []*pb.Compare{unchanged(headerKey, begun.Header.Revision)}, Success: batch})
 		if batch, size = nil, 0; err == nil && !done.Succeeded {
 			err = fmt.Errorf("another restore to %v has begun", c)
 		}
@@ -66,7 +69,36 @@ func (c *Client) Restore(ctx context.Context, least int64, replace bool, notes m
 	for note, value := range notes {
 		batch = append(batch, put(c.key(notesPath+string(note)), value))
 	}
+	if err := flush(); err != nil {
+		return err
+	}
 	next.Restoring = false
 	batch = append(batch, put(headerKey, next.encoded()))
 	return flush()
+}
+
+// checkRoom refuses entries that etcd could not hold even if it had nothing else.
+func (c *Client) checkRoom(ctx context.Context, each func(func(store.Entry) error) error) error {
+	var size int64
+	err := each(func(entry store.Entry) error {
+		size += int64(len(entry.Key) + len(entry.Value))
+		return nil
+	})
+	state, statusErr := pb.NewMaintenanceClient(c.member().conn).Status(ctx, &pb.StatusRequest{})
+	if quota := state.GetDbSizeQuota(); err == nil && statusErr == nil && quota > 0 && size > quota/10*8 {
+		return fmt.Errorf("the snapshot's %d bytes leave too little of etcd's quota of %d: raise its --quota-backend-bytes", size, quota)
+	}
+	return err
+}
+
+// insist makes room if need be. What a restore has deleted takes up as much as before, as history.
+func (c *Client) insist(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
+	answer, err := ask(ctx, c, pb.KVClient.Txn, request)
+	if !isFull(err) {
+		return answer, err
+	}
+	if err := c.reclaim(ctx); err != nil {
+		return nil, fmt.Errorf("etcd is full (%w): raise its --quota-backend-bytes, and restore again", err)
+	}
+	return ask(ctx, c, pb.KVClient.Txn, request)
 }

@@ -12,7 +12,7 @@ import (
 
 const (
 	// After making room, or failing to, a server waits this long. That doubles up to longestReclaimPause.
-	reclaimPause, longestReclaimPause = time.Second, 10 * time.Minute
+	reclaimPause, longestReclaimPause = time.Second, 30 * time.Second
 	defragmentTimeout                 = 2 * time.Minute
 )
 
@@ -28,17 +28,20 @@ func (b *Backend) keepHouse() {
 		case <-b.ctx.Done():
 			return
 		case <-ticks:
-			if err := b.compact(old, false); err != nil && b.ctx.Err() == nil {
+			if err := b.compact(b.ctx, old, false); err != nil && b.ctx.Err() == nil {
 				b.log.Warn("cannot compact etcd's history", "error", err)
 			}
 			old = b.revision()
 		case <-b.full:
-			err := b.reclaim()
+			err := errors.New("--etcd-compaction-interval=0 leaves it to you to compact it, defragment it and disarm its alarm")
+			if b.options.CompactEvery > 0 {
+				err = b.reclaim(b.ctx)
+			}
 			if wait = min(2*wait, longestReclaimPause); err == nil {
 				wait = reclaimPause
 				b.log.Warn("etcd was full, and has room again now that its history is gone: raise its --quota-backend-bytes")
 			} else if b.ctx.Err() == nil {
-				b.log.Error("etcd is full, and takes only deletions: delete objects, or raise its --quota-backend-bytes", "error", err)
+				b.log.Error("etcd is full, and controllers stop: raise its --quota-backend-bytes, or delete objects that go at once, such as Events, ConfigMaps and Secrets", "error", err)
 			}
 			pause(b.ctx, wait)
 			select {
@@ -55,8 +58,8 @@ func (b *Backend) revision() int64 {
 	return b.applied
 }
 
-func (b *Backend) compact(revision int64, now bool) error {
-	_, err := ask(b.ctx, b.Client, pb.KVClient.Compact, &pb.CompactionRequest{Revision: revision, Physical: now})
+func (c *Client) compact(ctx context.Context, revision int64, now bool) error {
+	_, err := ask(ctx, c, pb.KVClient.Compact, &pb.CompactionRequest{Revision: revision, Physical: now})
 	if errors.Is(err, rpctypes.ErrGRPCCompacted) {
 		return nil
 	}
@@ -64,17 +67,18 @@ func (b *Backend) compact(revision int64, now bool) error {
 }
 
 // reclaim frees the room that history takes, and lifts the alarm if that is enough.
-func (b *Backend) reclaim() error {
-	if b.options.CompactEvery == 0 {
-		return errors.New("--etcd-compaction-interval=0 leaves it to you to compact it, defragment it and disarm its alarm")
-	}
-	ctx, cancel := context.WithTimeout(b.ctx, defragmentTimeout)
+func (c *Client) reclaim(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, defragmentTimeout)
 	defer cancel()
-	if err := errors.Join(b.catchUp(ctx), b.compact(b.revision(), true)); err != nil {
+	now, err := ask(ctx, c, pb.KVClient.Range, &pb.RangeRequest{Key: c.key(headerPath), KeysOnly: true})
+	if err == nil {
+		err = c.compact(ctx, now.Header.Revision, true)
+	}
+	if err != nil {
 		return err
 	}
 	roomy := func(size int64, of *pb.StatusResponse) bool { return size < of.DbSizeQuota/10*9 }
-	for _, m := range b.members {
+	for _, m := range c.members {
 		upkeep := pb.NewMaintenanceClient(m.conn)
 		state, err := upkeep.Status(ctx, &pb.StatusRequest{})
 		switch {
@@ -88,7 +92,7 @@ func (b *Backend) reclaim() error {
 			}
 		}
 	}
-	upkeep := pb.NewMaintenanceClient(b.member().conn)
+	upkeep := pb.NewMaintenanceClient(c.member().conn)
 	raised, err := upkeep.Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET})
 	for _, alarm := range raised.GetAlarms() {
 		if alarm.Alarm == pb.AlarmType_NOSPACE && err == nil {
