@@ -146,8 +146,8 @@ func (l *Loop) Hold() (release func()) {
 
 // Jumps reports whether the clock is virtual, so that Routine wake-ups come late.
 func (l *Loop) Jumps() bool {
-	_, virtual := l.driver.(*virtualDriver)
-	return virtual
+	_, onWall := l.driver.(*realDriver)
+	return !onWall
 }
 
 func (l *Loop) running() []*actor {
