@@ -41,7 +41,7 @@ func collect(obj object.Object, owners []standing, dependents []object.Object) l
 	case len(kept) > 0:
 		return loop.Do(setOwners(obj, kept))
 	case len(dependents) == 0:
-		return loop.Do(remove(obj, nil))
+		return loop.Do(remove(obj, ownPolicy(obj)))
 	}
 
 	// A dependent that is itself waiting may close a cycle, in which all would wait for ever.
@@ -53,18 +53,29 @@ func collect(obj object.Object, owners []standing, dependents []object.Object) l
 		}
 		return loop.Do(setOwners(obj, refs))
 	}
-	return loop.Do(remove(obj, new(metav1.DeletePropagationForeground)))
+	return loop.Do(remove(obj, metav1.DeletePropagationForeground))
 }
 
 func blocks(ref metav1.OwnerReference) bool {
 	return ref.BlockOwnerDeletion != nil && *ref.BlockOwnerDeletion
 }
 
-// remove deletes obj unless it has changed, and may have gained an owner. Without a policy,
-// the object's own finalizers choose one.
-func remove(obj object.Object, policy *metav1.DeletionPropagation) loop.Step {
+// ownPolicy is the one that an object's finalizers ask for. Leaving it to the API would orphan
+// the Pods of a Job.
+func ownPolicy(obj object.Object) metav1.DeletionPropagation {
+	switch {
+	case slices.Contains(obj.GetFinalizers(), metav1.FinalizerOrphanDependents):
+		return metav1.DeletePropagationOrphan
+	case slices.Contains(obj.GetFinalizers(), metav1.FinalizerDeleteDependents):
+		return metav1.DeletePropagationForeground
+	}
+	return metav1.DeletePropagationBackground
+}
+
+// remove deletes obj unless it has changed, and may have gained an owner.
+func remove(obj object.Object, policy metav1.DeletionPropagation) loop.Step {
 	return loop.Write(client.DeleteWith(obj, metav1.DeleteOptions{
-		PropagationPolicy: policy,
+		PropagationPolicy: &policy,
 		Preconditions:     &metav1.Preconditions{UID: new(obj.GetUID()), ResourceVersion: new(obj.GetResourceVersion())},
 	}))
 }
