@@ -21,7 +21,7 @@ func own(verb Verb, obj object.Object) Request {
 }
 
 func (a *API) bootstrap(ctx context.Context) error {
-	a.repairClaims(ctx)
+	_ = a.RepairClaims(ctx) // what fails now is tried again later
 	var system []Request
 	for _, name := range []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease} {
 		system = append(system, own(Create, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}))

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"slices"
@@ -108,17 +109,20 @@ func (a *API) unused(c claim) (Request, bool) {
 	return removal, !slices.Contains(claimsOf(service.Object()), c)
 }
 
-// release removes the claims that are not in use. One that it fails on stays for repairClaims.
+// release removes the claims that are not in use. One that it fails on stays for RepairClaims.
 func (a *API) release(ctx context.Context, claims []claim) {
-	var removals []Request
+	if removals := a.removals(claims); len(removals) > 0 {
+		a.Write(context.WithoutCancel(ctx), removals...)
+	}
+}
+
+func (a *API) removals(claims []claim) (removals []Request) {
 	for _, c := range claims {
 		if removal, unused := a.unused(c); unused {
 			removals = append(removals, removal)
 		}
 	}
-	if len(removals) > 0 {
-		a.Write(context.WithoutCancel(ctx), removals...)
-	}
+	return removals
 }
 
 // available reports whether a Service may have the value, once any leftover is removed.
@@ -162,22 +166,24 @@ func (w *attempt) claim(obj, old object.Object) error {
 	return nil
 }
 
-// repairClaims removes the claims that no Service uses, and makes those that are missing.
-func (a *API) repairClaims(ctx context.Context) {
+// RepairClaims removes the claims that no Service uses, and makes those that are missing.
+func (a *API) RepairClaims(ctx context.Context) (err error) {
 	var all []claim
 	for _, kind := range []*kinds.Kind{kinds.IPAddress, kinds.RangeAllocation} {
 		for _, record := range a.store.Table(kind.Resource()).List(object.Query{}) {
 			all = append(all, claim{kind, record.Object().GetName()})
 		}
 	}
-	a.release(ctx, all)
-	var missing []Request
+	repairs := a.removals(all)
 	for _, record := range a.store.Table(kinds.Service.Resource()).List(object.Query{}) {
 		for _, c := range claimsOf(record.Object()) {
 			if a.claimRecord(c) == nil {
-				missing = append(missing, own(Create, c.object(object.KeyOf(record.Object()))))
+				repairs = append(repairs, own(Create, c.object(object.KeyOf(record.Object()))))
 			}
 		}
 	}
-	a.Write(ctx, missing...)
+	for _, result := range a.Write(ctx, repairs...) {
+		err = cmp.Or(err, result.Err)
+	}
+	return err
 }

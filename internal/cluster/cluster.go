@@ -29,6 +29,7 @@ import (
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/client/local"
 	"github.com/proa-project/proa/internal/controller"
+	"github.com/proa-project/proa/internal/controller/claimrepair"
 	"github.com/proa-project/proa/internal/controller/selfdescription"
 	"github.com/proa-project/proa/internal/encryption"
 	"github.com/proa-project/proa/internal/loop"
@@ -188,7 +189,8 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	own := append(controller.OfTheServer(selfdescription.Facts{
 		ClientCA: c.API.Authenticator.ClientCAs(), FrontProxyCA: c.FrontProxy.Certificate, ServiceRanges: c.Plan.Services,
 		Controllers: c.Enabled(Controllers), Scheduler: c.Enabled(Scheduler),
-	}, cmp.Or(c.EventTTL, DefaultEventTTL)), controller.Controller{Name: "apiservice-availability", Component: c.aggregator.Availability})
+	}, cmp.Or(c.EventTTL, DefaultEventTTL)), controller.Controller{Name: "apiservice-availability", Component: c.aggregator.Availability},
+		controller.Controller{Name: "service-claim-repair", Component: claimrepair.Component(c.API.RepairClaims)})
 	for _, each := range own {
 		c.Lead(each.Name, auth.Server, "kube-apiserver", each.Component)
 	}
