@@ -88,12 +88,14 @@ func (c *connection) Commit(ctx context.Context, txns []store.Txn) []error {
 	if c.log.attempts += len(txns); c.log.attempts > mostCommits {
 		c.fail("settles", "components keep writing, last to %s", txns[0].Key)
 	}
-	c.interject()
+	if c.interject(); c.unreachable(c.weather.refuse) {
+		c.saw("commit refused")
+		return slices.Repeat([]error{pick(c.run, store.ErrUnavailable, errUnreachable)}, len(txns))
+	}
 	view, errs := c.seen, make([]error, len(txns))
 	for i, txn := range txns {
 		switch {
-		case c.unreachable(c.weather.refuse):
-			c.saw("commit refused")
+		case i > 0 && c.unreachable(c.weather.refuse): // a batch is not atomic
 			errs[i] = errUnreachable
 		case !c.log.allows(txn):
 			errs[i] = store.ErrConflict
@@ -108,7 +110,11 @@ func (c *connection) Commit(ctx context.Context, txns []store.Txn) []error {
 		c.saw("commit left in doubt")
 		return slices.Repeat([]error{errUnreachable}, len(txns))
 	}
-	c.catchUp(c.log.revision())
+	// What the mirror skips never gets its resourceVersion, so there is no answer to give.
+	skips := c.dropped && c.seen < c.log.revision()
+	if c.catchUp(c.log.revision()); skips {
+		return slices.Repeat([]error{errUnreachable}, len(txns))
+	}
 	return errs
 }
 
@@ -183,8 +189,21 @@ func (c *connection) catchUp(revision int64) {
 	}
 }
 
+// skip jumps to the present, in the order of keys and not of commits.
 func (c *connection) skip() {
-	c.dropped = false
+	c.saw("watch dropped")
+	c.tell("%s skips from revision %d", c.name, c.seen)
+	changed := where(c.log.snapshot(), func(entry store.Entry) bool { return c.mirror.Revision(entry.Key) != entry.Revision })
+	for _, key := range c.mirror.Keys() {
+		if _, exists := c.log.current[key]; !exists {
+			changed = append(changed, store.Entry{Key: key})
+		}
+	}
+	c.dropped, c.seen = false, c.log.revision()
+	clear(c.decoded)
+	if err := c.mirror.Skip(changed, c.seen); err != nil {
+		c.fail("mirrors", "%s cannot skip: %v", c.name, err)
+	}
 }
 
 func (c *connection) Close() error {

@@ -80,7 +80,7 @@ func (s *server) cutOff() {
 	c := s.backend
 	s.tell("%s is cut off", s.name)
 	c.cut = true
-	s.later(s.upTo(pick(s.run, 3*time.Second, time.Minute)), c.reconnect)
+	s.later(s.upTo(pick(s.run, 3*time.Second, 3*leaseDuration)), c.reconnect)
 }
 
 func (c *connection) reconnect() {
@@ -159,8 +159,10 @@ func (r *run) heal() {
 	r.healed, r.interjection = true, nil
 	r.setWeather(weather{})
 	for _, s := range r.running() {
-		s.lag, s.backend.doomed = 0, false
+		s.backend.doomed = false
 		s.backend.reconnect()
+		s.backend.catchUp(r.log.revision())
+		s.backend.dropped = false
 	}
 	for _, s := range r.servers {
 		s.lag = 0

@@ -77,7 +77,8 @@ func preemption() func(verdict, change) {
 			return
 		}
 		if node := pod.Status.NominatedNodeName; node != "" {
-			highest[node] = max(highest[node], *pod.Spec.Priority)
+			// A victim whose own binding is under way has no node yet.
+			highest[node], highest[""] = max(highest[node], *pod.Spec.Priority), max(highest[""], *pod.Spec.Priority)
 		}
 		if preempted(pod) && !preempted(old) {
 			v.saw("preemption")
@@ -95,7 +96,7 @@ func unique[T object.Object](held func(T) []string) func(verdict, change) {
 		}
 		for _, thing := range held(obj) {
 			holders := where(all[T](v.run), func(other T) bool { return slices.Contains(held(other), thing) })
-			v.require(len(holders) == 1, "%s and %s both have %s", holders[0], holders[len(holders)-1], thing)
+			v.require(len(holders) == 1, "%s and %s both have %s", nameOf(holders[0]), nameOf(holders[len(holders)-1]), thing)
 		}
 	}
 }

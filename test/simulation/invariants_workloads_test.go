@@ -114,7 +114,7 @@ func surge() func(verdict, change) {
 }
 
 // availability keeps a rollout from taking more ready Pods than maxUnavailable allows. It holds
-// from each time that the controllers have caught up, until a Pod is lost for some other reason.
+// from each time that enough are available, until a Pod is lost for some other reason.
 func availability() func(verdict, change) {
 	binding := sets.New[types.UID]()
 	return func(v verdict, c change) {
@@ -131,7 +131,7 @@ func availability() func(verdict, change) {
 			binding.Delete(d.UID)
 		case lost && binding.Has(d.UID):
 			v.require(ready >= least, "%s needs %d ready Pods, and has %d without %s", d, least, ready, old)
-		case c.obj == object.Object(d) && !c.byUser() && d.DeletionTimestamp == nil && int(d.Status.ReadyReplicas) == ready && ready >= least && v.caughtUp(d):
+		case c.obj == object.Object(d) && !c.byUser() && d.DeletionTimestamp == nil && int(d.Status.ReadyReplicas) == ready && int(d.Status.AvailableReplicas) >= least && v.caughtUp(d):
 			binding.Insert(d.UID)
 		}
 	}

@@ -77,7 +77,7 @@ func simulate(seed uint64, transcript io.Writer) (r *run) {
 }
 
 func (r *run) begin() {
-	for i := range pick(r, 1, 1, 1) {
+	for i := range pick(r, 1, 1, 3) {
 		r.servers = append(r.servers, &server{run: r, name: fmt.Sprint("server-", i+1)})
 	}
 	for _, s := range r.servers {
@@ -90,6 +90,7 @@ func (r *run) begin() {
 	for _, w := range r.workloads {
 		r.deploy(w)
 	}
+	r.advance(pick(r, 0, 15*time.Second))
 }
 
 // step is something that a user does, or that goes wrong.
@@ -107,7 +108,7 @@ func (r *run) play() {
 		return slices.DeleteFunc(slices.Clone(steps), func(s step) bool { return s.weight < 8 && r.chance(0.25) })
 	}
 	actions, faults := some(actions), some(faults)
-	for range r.between(8, 16) {
+	for range r.between(5, 12) {
 		for range r.between(1, 4) {
 			action, fault := func() { r.takeOne(actions) }, func() { r.takeOne(faults) }
 			switch {

@@ -21,6 +21,9 @@ var (
 	balancerRange = netip.MustParsePrefix("198.51.100.0/31")
 )
 
+// leaseDuration is longer than the default, whose renewals would be most of a run.
+const leaseDuration = 45 * time.Second
+
 type keys struct {
 	authority   *auth.Authority
 	certificate tls.Certificate
@@ -58,6 +61,9 @@ func (s *server) start() {
 		Plan:     addressing.Plan{Services: []netip.Prefix{serviceRange}, Balancers: []netip.Prefix{balancerRange}},
 		Trespass: func(err error) { s.fail("subscriptions", "%v", err) },
 	}
+	if len(s.servers) > 1 {
+		config.Peer = &cluster.Peer{Name: s.name, LeaseDuration: leaseDuration}
+	}
 	var err error
 	if s.cluster, err = cluster.Start(withAuthor(context.Background(), &author{starting: true}), config); err != nil {
 		s.fail("starts", "%s: %v", s.name, err)
@@ -83,7 +89,7 @@ func (s *server) stop() {
 // restart has the server down for a while.
 func (s *server) restart() {
 	s.stop()
-	s.clock.AfterFunc(s.upTo(pick(s.run, time.Second, 40*time.Second)), s.start)
+	s.clock.AfterFunc(s.upTo(pick(s.run, time.Second, 2*leaseDuration)), s.start)
 }
 
 // crash may come in the middle of a write. What the server still does in memory reaches nobody.

@@ -9,6 +9,7 @@ import (
 	"io"
 	"maps"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"testing"
@@ -31,6 +32,7 @@ const (
 )
 
 func TestSimulation(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(400)) // the heap is small, and nearly all garbage
 	if *oneSeed != 0 {
 		try(t, *oneSeed, t.Output())
 		return
