@@ -2,6 +2,7 @@ package loop
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/proa-project/proa/internal/client"
 )
@@ -22,6 +23,9 @@ type actor struct {
 	stopped bool
 	env     *Env
 	outside int // writes and effects under way
+
+	// doubts counts the writes whose outcome is unknown, until a barrier has settled it.
+	doubts atomic.Int64
 
 	mu    sync.Mutex
 	inbox []func()
@@ -76,6 +80,14 @@ func (a *actor) start() {
 	a.env = newEnv(a)
 	a.component(a.env)
 	a.env.starting = false
+	// The last life's writes may be missing from the view that this one would decide on.
+	if env, doubts := a.env, a.doubts.Load(); doubts > 0 {
+		env.unsynced++
+		env.barrier(func() {
+			a.doubts.Add(-doubts)
+			env.unsynced--
+		})
+	}
 }
 
 // restart lets the old life's writes and effects end first, as a crash would.

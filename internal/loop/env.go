@@ -23,7 +23,7 @@ type Env struct {
 	cancel context.CancelFunc
 
 	starting bool
-	unsynced int // of the watches made at the start
+	unsynced int // of the watches made at the start, and its barrier
 	queues   []interface{ decideNext() bool }
 	cleanups map[*func()]struct{}
 	events   recorder

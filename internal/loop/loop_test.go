@@ -162,6 +162,57 @@ func TestAComponentReadsItsOwnWritesUnderFaults(t *testing.T) {
 	}
 }
 
+// doubtful holds its writes back until a barrier, and cannot say whether they happened.
+type doubtful struct {
+	client.Client
+	held []client.Write
+}
+
+func (d *doubtful) Write(_ context.Context, writes ...client.Write) []client.Result {
+	d.held = append(d.held, writes...)
+	return slices.Repeat([]client.Result{{Err: errors.New("no answer")}}, len(writes))
+}
+
+func (d *doubtful) Barrier(ctx context.Context) error {
+	d.Client.Write(ctx, d.held...)
+	d.held = nil
+	return nil
+}
+
+func TestARestartSettlesTheWritesThatWereInDoubt(t *testing.T) {
+	r := newRig(t, 1)
+	r.SetFaults(loop.Faults{Restart: 0.5})
+	c := &doubtful{Client: r.client}
+	r.Run("test", c, keepTen(func(int) {
+		if len(c.held) > 0 {
+			t.Fatal("it decided with a write in doubt")
+		}
+	}))
+	r.advance(time.Hour)
+	if have := len(client.List[*corev1.ConfigMap](r.client, object.Query{})); have != 10 {
+		t.Errorf("there are %d", have)
+	}
+}
+
+func TestAGuestLeavesByItself(t *testing.T) {
+	r := newRig(t, 1)
+	ticks, leaving, staying := map[*loop.Loop]int{}, r.Guest(quiet), r.Guest(quiet)
+	for _, guest := range []*loop.Loop{leaving, staying} {
+		guest.Run("test", r.client, func(env *loop.Env) {
+			loop.NewQueue(env, func(string) loop.Plan {
+				ticks[guest]++
+				return loop.Plan{WakeAt: env.Now().Add(time.Minute)}
+			}).Add("key")
+		})
+	}
+	leaving.AfterFunc(time.Hour, func() { t.Error("a timer outlived its loop") })
+	r.AfterFunc(90*time.Second, leaving.Close)
+	r.advance(time.Hour)
+	if ticks[leaving] != 2 || ticks[staying] != 61 {
+		t.Errorf("they woke %d and %d times", ticks[leaving], ticks[staying])
+	}
+}
+
 func TestTheSameComponentRunsOnTheRealClock(t *testing.T) {
 	l := loop.NewReal(quiet)
 	counts := make(chan int, 1000)

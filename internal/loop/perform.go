@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -126,18 +127,22 @@ func (e *Env) write(writes []client.Write, then func([]client.Result)) {
 	var results []client.Result
 	l := e.actor.loop
 	send := func() {
-		e.actor.offload(e, func() { results = l.writeWithFaults(e.ctx, e.actor.client, writes) }, func() {
-			if l.chance(l.currentFaults().Restart) {
+		e.actor.offload(e, func() {
+			if results = l.writeWithFaults(e.ctx, e.actor.client, writes); slices.ContainsFunc(results, client.Result.Unknown) {
+				e.actor.doubts.Add(1)
+			}
+		}, func() {
+			switch {
+			case l.chance(l.currentFaults().Restart):
 				e.actor.restart()
-				return
+			case slices.ContainsFunc(results, client.Result.Unknown):
+				e.barrier(func() {
+					e.actor.doubts.Add(-1)
+					then(results)
+				})
+			default:
+				then(results)
 			}
-			for _, result := range results {
-				if result.Unknown() {
-					e.barrier(func() { then(results) })
-					return
-				}
-			}
-			then(results)
 		})
 	}
 	if delay := l.writeDelay(); delay > 0 {
