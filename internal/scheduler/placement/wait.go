@@ -53,11 +53,14 @@ func (w *Wait) Relational() bool { return w.affinity }
 // HelpedBy reports whether a change, which the Cluster has just returned, is worth another try.
 func (w *Wait) HelpedBy(change Change) bool {
 	q, c, left := w.question, w.cluster, change.sign < 0
-	if change.node.object == nil || change.nominee && (!left || change.priority < q.priority) {
+	if change.nominee && (!left || change.priority < q.priority) {
 		return false
 	}
-	if w.held && change.frees {
+	if w.held && change.frees { // a Pod holds its volumes even after its node has gone
 		return true
+	}
+	if change.node.object == nil {
+		return false
 	}
 	if w.room && change.frees {
 		t := &trial{question: q, survey: &survey{}}
