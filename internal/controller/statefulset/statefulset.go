@@ -120,7 +120,7 @@ func decide(env *loop.Env, key object.Key) loop.Plan {
 // act leaves a Pod's creation or deletion to a later decision while its claims need a write,
 // so that one ordinal's refused claim holds up no other.
 func (d *decision) act(m move, firstUpdated int) (steps []loop.Step) {
-	var newClaims []loop.Step
+	var lostClaims, newClaims []loop.Step
 	for _, ordinal := range m.create {
 		creates, usable := d.provide(ordinal)
 		if newClaims = append(newClaims, creates...); usable {
@@ -141,14 +141,15 @@ func (d *decision) act(m move, firstUpdated int) (steps []loop.Step) {
 		default:
 			if pod.Status.Phase == corev1.PodPending {
 				creates, _ := d.provide(ordinal)
-				newClaims = append(newClaims, creates...)
+				lostClaims = append(lostClaims, creates...)
 			}
 			if identity := identityLabels(d.set, ordinal); !labels.ValidatedSetSelector(identity).Matches(labels.Set(pod.Labels)) {
 				steps = append(steps, d.recorded("Update", client.PatchMetadata(pod, "labels", identity)))
 			}
 		}
 	}
-	return append(steps, newClaims...)
+	// Creates stop at the first refusal, and a Pod that exists must not wait behind one that cannot.
+	return slices.Concat(lostClaims, steps, newClaims)
 }
 
 func (d *decision) create(ordinal int, updated bool) loop.Step {
