@@ -86,7 +86,11 @@ func (a *agent) admit(state *podState) loop.Plan {
 	}
 	stored := client.Get[*corev1.Node](a.env, object.Key{Name: a.Name})
 	if stored == nil {
-		refuse(client.Result{})
+		if a.self.registered { // its labels and size went with it, and its Pods are about to
+			a.wait(state)
+		} else {
+			refuse(client.Result{})
+		}
 		return loop.Plan{}
 	}
 	// The scheduler may have seen a newer Node. If so, this write, which changes nothing, conflicts.
