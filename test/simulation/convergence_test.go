@@ -123,7 +123,7 @@ func noOrphans(v verdict, _ change) {
 			v.require(v.state.byUID[ref.UID] != nil || v.inUse(obj), "%s has outlived its %s", obj, ref.Kind)
 		}
 		if obj.GetDeletionTimestamp() != nil {
-			v.require(v.inUse(obj), "%s is still being deleted, with the finalizers %v", obj, obj.GetFinalizers())
+			v.require(v.inUse(obj) || v.awaitsClaim(obj), "%s is still being deleted, with the finalizers %v", obj, obj.GetFinalizers())
 		}
 		switch obj := obj.(type) {
 		case *networkingv1.IPAddress:
@@ -160,6 +160,12 @@ func (r *run) inUse(obj object.Object) bool {
 		}
 		return false
 	})
+}
+
+// awaitsClaim reports whether a deletion in the foreground has come to a claim that another's Pod uses.
+func (r *run) awaitsClaim(owner object.Object) bool {
+	return slices.Contains(owner.GetFinalizers(), metav1.FinalizerDeleteDependents) &&
+		slices.ContainsFunc(owned[*corev1.PersistentVolumeClaim](r, owner), func(claim *corev1.PersistentVolumeClaim) bool { return r.inUse(claim) })
 }
 
 // checkMirrors has every server hold just what the log does, with nothing changed in place.

@@ -33,8 +33,9 @@ func (r *run) nodeFor(pod *corev1.Pod) string {
 func (r *run) hasVolume(pod *corev1.Pod, node *corev1.Node) bool {
 	switch claim := r.claimOf(pod); {
 	case claim == nil:
-		// A user's own claim stays deleted. A controller makes its claims again.
-		made := pod.Spec.Volumes[0].Ephemeral != nil || controllerOf[*appsv1.StatefulSet](r, pod) != nil
+		// A user's own claim stays deleted. A controller makes its claims again, for the Pods that it wants.
+		set := controllerOf[*appsv1.StatefulSet](r, pod)
+		made := pod.Spec.Volumes[0].Ephemeral != nil || set != nil && wantedBy(set, pod)
 		return made && !r.exceeds(pod.Namespace, &corev1.PersistentVolumeClaim{})
 	case claim.DeletionTimestamp != nil, forOnePod(claim) && len(r.usersOf(claim)) > 0:
 		return false

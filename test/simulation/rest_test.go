@@ -77,12 +77,17 @@ func replicasAtRest(v verdict, _ change) {
 	}
 }
 
+func wantedBy(set *appsv1.StatefulSet, pod *corev1.Pod) bool {
+	return must(strconv.Atoi(pod.Labels[appsv1.PodIndexLabel])) < int(*set.Spec.Replicas)
+}
+
 func statefulAtRest(v verdict, _ change) {
 	for _, set := range all[*appsv1.StatefulSet](v.run) {
+		if set.DeletionTimestamp != nil { // noOrphans sees that it has a reason
+			continue
+		}
 		pods := owned[*corev1.Pod](v.run, set)
-		wanted := where(pods, func(pod *corev1.Pod) bool {
-			return active(pod) && must(strconv.Atoi(pod.Labels[appsv1.PodIndexLabel])) < int(*set.Spec.Replicas)
-		})
+		wanted := where(pods, func(pod *corev1.Pod) bool { return active(pod) && wantedBy(set, pod) })
 		done := len(pods) == len(wanted) && len(pods) == int(*set.Spec.Replicas) && len(outdated(pods, &set.Spec.Template)) == 0
 		noClaim := len(set.Spec.VolumeClaimTemplates) > 0 && v.exceeds(set.Namespace, &corev1.PersistentVolumeClaim{})
 		v.require(done || waits(pods) || noClaim || v.overQuota(set.Namespace, &set.Spec.Template), "%s has not rolled out", set)
