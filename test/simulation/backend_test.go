@@ -7,6 +7,9 @@ import (
 	"hash/crc32"
 	"maps"
 	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/store"
@@ -63,7 +66,8 @@ type connection struct {
 	// seen is the revision that the mirror has reached.
 	seen int64
 	// decoded holds the objects of its own commits until the mirror gets them.
-	decoded map[int64]any
+	decoded  map[int64]any
+	barriers int
 
 	// exposed is set once the server has started, and faults may befall it.
 	exposed bool
@@ -88,11 +92,19 @@ func (c *connection) Commit(ctx context.Context, txns []store.Txn) []error {
 	if c.log.attempts += len(txns); c.log.attempts > mostCommits {
 		c.fail("settles", "components keep writing, last to %s", txns[0].Key)
 	}
-	if c.interject(); c.unreachable(c.weather.refuse) {
-		c.saw("commit refused")
-		return slices.Repeat([]error{pick(c.run, store.ErrUnavailable, errUnreachable)}, len(txns))
-	}
+	c.interject()
 	view, errs := c.seen, make([]error, len(txns))
+	// A new object is seldom guarded by its own key, so it is the most telling to be cut off with.
+	if _, isEvent := txns[0].Decoded.(*corev1.Event); txns[0].Revision == 0 && !isEvent && c.exposed && !c.cut && c.chance(c.weather.sever) {
+		c.cutOff()
+	}
+	if c.unreachable(c.weather.refuse) {
+		if c.saw("commit refused"); c.chance(0.3) {
+			return slices.Repeat([]error{store.ErrUnavailable}, len(txns))
+		}
+		c.stray(ctx, txns, view)
+		return slices.Repeat([]error{errUnreachable}, len(txns))
+	}
 	for i, txn := range txns {
 		switch {
 		case i > 0 && c.unreachable(c.weather.refuse): // a batch is not atomic
@@ -100,6 +112,7 @@ func (c *connection) Commit(ctx context.Context, txns []store.Txn) []error {
 		case !c.log.allows(txn):
 			errs[i] = store.ErrConflict
 		default:
+			c.decoded[c.log.revision()+1] = txn.Decoded
 			c.commit(ctx, txn, view)
 		}
 	}
@@ -124,7 +137,6 @@ func (c *connection) commit(ctx context.Context, txn store.Txn, view int64) {
 	}
 	revision := c.log.append(txn.Key, txn.Value)
 	c.log.history = append(c.log.history, fmt.Sprintf("%d at %v by %s: %s %x", revision, c.elapsed(), c.name, txn.Key, crc32.ChecksumIEEE(txn.Value)))
-	c.decoded[revision] = txn.Decoded
 	obj, _ := txn.Decoded.(object.Object)
 	if obj != nil {
 		c.log.stamps[revision] = writeNumber(obj)
@@ -135,6 +147,23 @@ func (c *connection) commit(ctx context.Context, txn store.Txn, view int64) {
 			s.backend.deliver()
 		}
 	}
+}
+
+// stray has transactions that got no answer reach a shared log much later, unless a barrier comes first.
+func (c *connection) stray(ctx context.Context, txns []store.Txn, view int64) {
+	if len(c.servers) == 1 || !c.exposed {
+		return
+	}
+	barriers := c.barriers
+	c.later(c.upTo(pick(c.run, 15*time.Second, 2*leaseDuration)), func() {
+		for _, txn := range txns {
+			if c.barriers == barriers && c.log.allows(txn) {
+				c.saw("commit landed late")
+				c.tell("a commit that %s sent at revision %d arrives", c.name, view)
+				c.commit(ctx, txn, view)
+			}
+		}
+	})
 }
 
 // interject lets a user write to another server after this one has prepared its commit.
@@ -151,6 +180,7 @@ func (c *connection) Barrier(context.Context) error {
 	if c.unreachable(c.weather.refuse) {
 		return errUnreachable
 	}
+	c.barriers++
 	c.catchUp(c.log.revision())
 	return nil
 }

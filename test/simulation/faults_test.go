@@ -19,6 +19,8 @@ type weather struct {
 	components loop.Faults
 	// refuse and doubt are the backend's: it fails before a commit, or after it.
 	refuse, doubt float64
+	// sever cuts a server off as it creates an object.
+	sever float64
 }
 
 var faults = []step{
@@ -36,7 +38,7 @@ func (r *run) changeWeather() bool {
 	often := func(most float64) float64 { return pick(r, 0, most/5, most) }
 	r.setWeather(weather{
 		components: loop.Faults{Fail: often(0.15), Ambiguous: often(0.15), Delay: often(0.4), Restart: often(0.03)},
-		refuse:     often(0.05), doubt: often(0.1),
+		refuse:     often(0.05), doubt: often(0.1), sever: often(0.1),
 	})
 	for _, s := range r.servers {
 		s.lag = pick(r, 0, 20*time.Millisecond, 3*time.Second)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/object"
@@ -86,6 +87,11 @@ func (r *run) begin() {
 	r.plan()
 	r.furnish()
 	r.advance(time.Second)
+	if r.chance(0.3) {
+		r.supply(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespaces[0]}})
+		r.supply(r.quota(namespaces[0]))
+		r.advance(time.Second)
+	}
 	r.changeWeather()
 	for _, w := range r.workloads {
 		r.deploy(w)

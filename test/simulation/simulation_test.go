@@ -89,7 +89,7 @@ func try(t *testing.T, seed uint64, transcript io.Writer) *run {
 var occasions = []string{
 	"preemption", "eviction refused", "quota full", "namespace removed", "static volume bound", "volume detached", "Pod evicted from a lost node",
 	"Job completed", "Job failed", "Pod left waiting", "server crashed", "commit refused", "commit left in doubt", "commit from a stale view",
-	"write cut into", "watch dropped", "Lease moved",
+	"commit landed late", "write cut into", "watch dropped", "Lease moved",
 }
 
 func expectedCounts() (names []string) {

@@ -82,8 +82,8 @@ func (r *run) acknowledge(request api.Request, before, answer object.Object) {
 		}
 		return
 	}
-	revision := must(strconv.ParseInt(answer.GetResourceVersion(), 10, 64))
-	if r.log.stamps[revision] != writeNumber(answer) {
+	revision, err := strconv.ParseInt(answer.GetResourceVersion(), 10, 64)
+	if err != nil || r.log.stamps[revision] != writeNumber(answer) {
 		r.fail("acknowledged", "write %d to %s is not in the log at revision %d", writeNumber(answer), nameOf(answer), revision)
 	}
 }
