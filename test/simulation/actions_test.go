@@ -37,6 +37,7 @@ var actions = []step{
 	{"change a Service", 3, (*run).changeService},
 	{"delete a Service", 3, deleteSome[*corev1.Service]},
 	{"set a quota", 5, (*run).setQuota},
+	{"fill a quota", 2, (*run).fillQuota},
 }
 
 // current returns the object of the same kind and name that exists now, or nil.
@@ -193,6 +194,24 @@ func (r *run) changeService() bool {
 	}
 	wanted := r.service(service.ObjectMeta, nil).Spec
 	r.patch(service, `"type": %q, "ports": [{"port": 80, "nodePort": %d}]`, wanted.Type, wanted.Ports[0].NodePort)
+	return true
+}
+
+// fillQuota frees the one place that a quota has for a Secret, and asks for it again and again.
+func (r *run) fillQuota() bool {
+	quota := some[*corev1.ResourceQuota](r)
+	if quota == nil {
+		return false
+	}
+	for _, secret := range within[*corev1.Secret](r, quota.Namespace) {
+		r.delete(secret, metav1.DeleteOptions{})
+	}
+	add := func() {
+		r.supply(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: quota.Namespace, Name: fmt.Sprint("secret", r.writes)}})
+	}
+	add()
+	r.later(r.upTo(time.Second), add)
+	r.later(6*time.Second, add) // once a charge without its object has been taken back
 	return true
 }
 

@@ -105,6 +105,9 @@ func (c *connection) Commit(ctx context.Context, txns []store.Txn) []error {
 		c.stray(ctx, txns, view)
 		return slices.Repeat([]error{errUnreachable}, len(txns))
 	}
+	if view < c.log.revision() {
+		c.saw("commit from a stale view")
+	}
 	for i, txn := range txns {
 		switch {
 		case i > 0 && c.unreachable(c.weather.refuse): // a batch is not atomic
@@ -132,9 +135,6 @@ func (c *connection) Commit(ctx context.Context, txns []store.Txn) []error {
 }
 
 func (c *connection) commit(ctx context.Context, txn store.Txn, view int64) {
-	if view < c.log.revision() {
-		c.saw("commit from a stale view")
-	}
 	revision := c.log.append(txn.Key, txn.Value)
 	c.log.history = append(c.log.history, fmt.Sprintf("%d at %v by %s: %s %x", revision, c.elapsed(), c.name, txn.Key, crc32.ChecksumIEEE(txn.Value)))
 	obj, _ := txn.Decoded.(object.Object)
@@ -155,7 +155,7 @@ func (c *connection) stray(ctx context.Context, txns []store.Txn, view int64) {
 		return
 	}
 	barriers := c.barriers
-	c.later(c.upTo(pick(c.run, 15*time.Second, 2*leaseDuration)), func() {
+	c.later(c.upTo(pick(c.run, 20*time.Second, 2*leaseDuration)), func() {
 		for _, txn := range txns {
 			if c.barriers == barriers && c.log.allows(txn) {
 				c.saw("commit landed late")

@@ -31,6 +31,7 @@ var faults = []step{
 	{"crash a server", 3, onServer(func(s *server) { s.backend.doomed = true })},
 	{"stop a server", 1, onServer((*server).restart)},
 	{"cut a server off", 4, onServer((*server).cutOff)},
+	{"cut into a user's write", 6, (*run).severUser},
 	{"drop a watch", 4, onServer((*server).dropWatch)},
 }
 
@@ -82,7 +83,15 @@ func (s *server) cutOff() {
 	c := s.backend
 	s.tell("%s is cut off", s.name)
 	c.cut = true
-	s.later(s.upTo(pick(s.run, 3*time.Second, 3*leaseDuration)), c.reconnect)
+	s.later(s.upTo(pick(s.run, 3*time.Second, 30*time.Second, 3*leaseDuration)), c.reconnect)
+}
+
+// severUser is likely to cut a server off between a claim or a charge and the object that it is for.
+func (r *run) severUser() bool {
+	usual := r.weather.sever
+	r.weather.sever = 0.6
+	defer func() { r.weather.sever = usual }()
+	return pick(r, r.fillQuota, r.fillQuota, r.addService)()
 }
 
 func (c *connection) reconnect() {

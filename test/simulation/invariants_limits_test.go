@@ -65,6 +65,8 @@ func (r *run) costOf(obj object.Object) map[corev1.ResourceName]int64 {
 		if unfinished(obj) && !overdue {
 			return map[corev1.ResourceName]int64{corev1.ResourcePods: 1000, corev1.ResourceRequestsCPU: milliCPU(obj)}
 		}
+	case *corev1.Secret:
+		return map[corev1.ResourceName]int64{corev1.ResourceSecrets: 1000}
 	case *corev1.Service:
 		return map[corev1.ResourceName]int64{corev1.ResourceServices: 1000}
 	case *corev1.PersistentVolumeClaim:
@@ -76,7 +78,7 @@ func (r *run) costOf(obj object.Object) map[corev1.ResourceName]int64 {
 // usage leaves out some objects.
 func (r *run) usage(namespace string, without sets.Set[types.UID]) map[corev1.ResourceName]int64 {
 	used := map[corev1.ResourceName]int64{}
-	for _, resource := range []string{"pods", "services", "persistentvolumeclaims"} {
+	for _, resource := range []string{"pods", "secrets", "services", "persistentvolumeclaims"} {
 		for _, record := range r.state.table(corev1.Resource(resource)).List(object.Query{Namespace: namespace}) {
 			if obj := record.Object(); !without.Has(obj.GetUID()) {
 				for name, cost := range r.costOf(obj) {

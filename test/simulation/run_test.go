@@ -87,7 +87,7 @@ func (r *run) begin() {
 	r.plan()
 	r.furnish()
 	r.advance(time.Second)
-	if r.chance(0.3) {
+	if r.chance(0.4) {
 		r.supply(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespaces[0]}})
 		r.supply(r.quota(namespaces[0]))
 		r.advance(time.Second)

@@ -279,5 +279,6 @@ func (r *run) quota(namespace string) *corev1.ResourceQuota {
 	return &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "limits"}, Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{
 		corev1.ResourcePods: amount(r.between(2, 8)), corev1.ResourceRequestsCPU: cpu(pick(r, 1500, 3000, 9000)),
 		corev1.ResourceServices: amount(r.between(1, 3)), corev1.ResourcePersistentVolumeClaims: amount(r.between(2, 6)),
+		corev1.ResourceSecrets: amount(1),
 	}}}
 }
