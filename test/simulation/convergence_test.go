@@ -130,7 +130,7 @@ func noOrphans(v verdict, _ change) {
 			v.require(held(clusterIPs, obj.Name), "%s is no Service's", obj)
 		case *corev1.RangeAllocation:
 			v.require(held(nodePorts, strings.TrimPrefix(obj.Name, "nodeport-")), "%s is no Service's", obj)
-		case *corev1.Endpoints:
+		case *corev1.Endpoints: //nolint:staticcheck // they are still kept
 			v.require(get[*corev1.Service](v.run, obj.Namespace, obj.Name) != nil, "%s has outlived its Service", obj)
 		case *coordinationv1.Lease:
 			v.require(obj.Namespace != corev1.NamespaceNodeLease || get[*corev1.Node](v.run, "", obj.Name) != nil, "%s has outlived its node", obj)

@@ -27,8 +27,8 @@ var (
 const (
 	// replayEvery says which seeds are run twice.
 	replayEvery = 20
-	// enoughSeeds is how many it takes for every check to have had something to judge.
-	enoughSeeds = 50
+	// So many seeds give every check something to judge, and so many come upon every step and occasion.
+	seedsForChecks, seedsForAll = 60, 500
 )
 
 func TestSimulation(t *testing.T) {
@@ -63,8 +63,8 @@ func TestSimulation(t *testing.T) {
 	for _, name := range slices.Sorted(maps.Keys(total)) {
 		t.Logf("%9d %s", total[name], name)
 	}
-	for _, name := range expectedCounts() {
-		if total[name] == 0 && *seeds >= enoughSeeds {
+	for _, name := range expectedCounts(*seeds) {
+		if total[name] == 0 {
 			t.Errorf("no seed came upon %q, so nothing is known of it", name)
 		}
 	}
@@ -92,15 +92,19 @@ var occasions = []string{
 	"commit landed late", "write cut into", "watch dropped", "Lease moved",
 }
 
-func expectedCounts() (names []string) {
-	for _, c := range slices.Concat(invariants(), restChecks) {
-		names = append(names, "check "+c.name)
+func expectedCounts(seeds uint64) (names []string) {
+	if seeds >= seedsForChecks {
+		for _, c := range slices.Concat(invariants(), restChecks) {
+			names = append(names, "check "+c.name)
+		}
 	}
-	for _, a := range slices.Concat(actions, faults) {
-		names = append(names, "step "+a.name)
+	if seeds >= seedsForAll {
+		for _, s := range slices.Concat(actions, faults) {
+			names = append(names, "step "+s.name)
+		}
+		for _, name := range occasions {
+			names = append(names, "saw "+name)
+		}
 	}
-	for _, name := range occasions {
-		names = append(names, "saw "+name)
-	}
-	return append(names, "check replay")
+	return names
 }

@@ -12,7 +12,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/proa-project/proa/internal/object"
@@ -156,11 +156,33 @@ func limitsAtRest(v verdict, _ change) {
 		}
 	}
 	for _, b := range all[*policyv1.PodDisruptionBudget](v.run) {
-		if allowed := meta.FindStatusCondition(b.Status.Conditions, policyv1.DisruptionAllowedCondition); allowed != nil && allowed.Reason == policyv1.SyncFailedReason {
-			v.require(false, "%s cannot be worked out: %s", b, allowed.Message)
-		}
+		desired := v.desired(b)
+		v.require(int(b.Status.DesiredHealthy) == desired, "%s desires %d healthy Pods, and not %d", b, b.Status.DesiredHealthy, desired)
+		v.require(int(b.Status.DisruptionsAllowed) <= max(0, v.healthy(b)-desired), "%s allows too much", b)
 		v.require(int(b.Status.CurrentHealthy) == v.healthy(b) && len(b.Status.DisruptedPods) == 0, "%s has the wrong status", b)
 	}
+}
+
+// desired goes by the sizes of the controllers of a budget's Pods, if it limits how many may be missing.
+func (r *run) desired(b *policyv1.PodDisruptionBudget) int {
+	if b.Spec.MinAvailable != nil {
+		return b.Spec.MinAvailable.IntValue()
+	}
+	sizes := map[types.UID]int32{}
+	for _, pod := range where(within[*corev1.Pod](r, b.Namespace), func(pod *corev1.Pod) bool { return pod.Labels["app"] == b.Name }) {
+		if d := r.deploymentOf(change{obj: pod}); d != nil {
+			sizes[d.UID] = *d.Spec.Replicas
+		} else if rs := controllerOf[*appsv1.ReplicaSet](r, pod); rs != nil {
+			sizes[rs.UID] = *rs.Spec.Replicas
+		} else if set := controllerOf[*appsv1.StatefulSet](r, pod); set != nil {
+			sizes[set.UID] = *set.Spec.Replicas
+		}
+	}
+	total := 0
+	for _, size := range sizes {
+		total += int(size)
+	}
+	return max(0, total-b.Spec.MaxUnavailable.IntValue())
 }
 
 // volumesAtRest has claims and volumes name each other, and leaves no disk whose claim has gone.
