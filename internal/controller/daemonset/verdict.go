@@ -163,7 +163,7 @@ func (b *blueprint) overlap(v *verdict, suits fit, running []*corev1.Pod, ended 
 	case old == nil:
 	case successor != nil && (b.available(successor, now) || !podstate.Ready(old)):
 		v.remove, v.busy = append(v.remove, old), 1 // the deletion may yet fail
-	case successor != nil || ended:
+	case successor != nil || ended || len(running) > 1: // a duplicate goes before a successor comes
 		v.busy = 1
 	case suits == wanted && !b.available(old, now):
 		v.create = true

@@ -89,6 +89,8 @@ func TestJudge(t *testing.T) {
 		{plain, "new:unbound new", "busy remove:0", "remove:0"},
 		{plain, "old", "outdated", "outdated"},
 		{plain, "old:unready", "busy remove:0", "create"},
+		{plain, "old:unready old:unready", "busy remove:1", "busy remove:1"},
+		{plain, "old old", "busy remove:1", "busy remove:1"},
 		{plain, "old:leaving", "busy", "create"},
 		{plain, "old new:fresh", "10s busy remove:1", "10s busy"},
 		{plain, "old new", "busy remove:1", "busy remove:0"},
