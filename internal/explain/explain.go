@@ -135,7 +135,7 @@ func (q *inquiry) explain(obj object.Object) []Problem {
 	problems, seen := q.known[obj.GetUID()]
 	if !seen {
 		q.known[obj.GetUID()] = nil
-		problems = q.examine(obj)
+		problems = append([]Problem(nil), q.examine(obj)...) // none is nil
 		q.known[obj.GetUID()] = problems
 	}
 	return problems

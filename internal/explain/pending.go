@@ -193,7 +193,7 @@ func (q *inquiry) unfit(pod *corev1.Pod, demand *claims.Demand, all []placement.
 		deeper[0].Table = cmp.Or(deeper[0].Table, table)
 		return deeper
 	}
-	problem.Fixes = q.smallestChange(pod, node, all[0].Rejections)
+	problem.Fixes = append(q.withoutSurge(pod, demand), q.smallestChange(pod, node, all[0].Rejections)...)
 	return []Problem{problem}
 }
 

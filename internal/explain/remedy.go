@@ -7,6 +7,7 @@ import (
 	"sort"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +20,7 @@ import (
 	"github.com/proa-project/proa/internal/controller/podstate"
 	"github.com/proa-project/proa/internal/nearest"
 	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/scheduler/claims"
 	"github.com/proa-project/proa/internal/scheduler/placement"
 	"github.com/proa-project/proa/internal/storage"
 )
@@ -100,7 +102,12 @@ func (q *inquiry) smallestChange(pod *corev1.Pod, node *corev1.Node, rejections 
 		}
 		fixes = []Fix{fix(change.Summary, append(p.commands, change.Commands...)...)}
 	}
-	return slices.Concat(fixes, p.others, q.fewerReplicas(pod), q.rollBack(pod))
+	for _, other := range p.others { // each round offers them anew
+		if !slices.ContainsFunc(fixes, func(f Fix) bool { return f.Summary == other.Summary && f.Script == other.Script }) {
+			fixes = append(fixes, other)
+		}
+	}
+	return slices.Concat(fixes, q.fewerReplicas(pod), q.rollBack(pod))
 }
 
 func (p *proposal) answer(r placement.Rejection) {
@@ -259,6 +266,26 @@ func (p *proposal) answerShortage(name corev1.ResourceName, r placement.Rejectio
 	p.edit(step, scaled(name, r.Wanted, largest))
 }
 
+// withoutSurge returns a fix if a Pod of a rollout would fit in the place of an old one.
+func (q *inquiry) withoutSurge(pod *corev1.Pod, demand *claims.Demand) []Fix {
+	d, is := q.workloadOf(pod).(*appsv1.Deployment)
+	if !is || d.Spec.Strategy.RollingUpdate == nil || d.Status.AvailableReplicas < *d.Spec.Replicas {
+		return nil
+	}
+	for _, set := range q.setsOf(d) {
+		placed := slices.DeleteFunc(q.ownedPods(set.UID, set.Namespace), func(old *corev1.Pod) bool { return old.Spec.NodeName == "" || !podstate.Active(old) })
+		if len(placed) == 0 || metav1.IsControlledBy(pod, set) {
+			continue
+		}
+		q.placed.Remove(placed[0].UID)
+		helps := slices.ContainsFunc(q.assess(pod, demand), fits)
+		if q.placed.Place(placed[0], placed[0].Spec.NodeName); helps {
+			return []Fix{fix("Let it stop an old Pod first, and be one short meanwhile. The new one fits in its place.", patch(d, 1, "spec", "strategy", "rollingUpdate", "maxUnavailable"))}
+		}
+	}
+	return nil
+}
+
 // fewerReplicas returns a fix if others just like a Pod have found nodes.
 func (q *inquiry) fewerReplicas(pod *corev1.Pod) []Fix {
 	owner, workload := metav1.GetControllerOf(pod), q.workloadOf(pod)
@@ -272,7 +299,8 @@ func (q *inquiry) fewerReplicas(pod *corev1.Pod) []Fix {
 			placed++
 		}
 	}
-	if placed == 0 || placed >= wanted {
+	// In a rollout, the Pods of another revision hold some of the room.
+	if d, is := workload.(*appsv1.Deployment); placed == 0 || placed >= wanted || is && d.Status.Replicas > d.Status.UpdatedReplicas {
 		return nil
 	}
 	return []Fix{fix(fmt.Sprintf("Make do with the %d that fit.", placed), scale(workload, placed))}

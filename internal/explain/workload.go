@@ -155,8 +155,12 @@ func (q *inquiry) deployment(d *appsv1.Deployment) []Problem {
 	if i := slices.IndexFunc(status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == appsv1.DeploymentProgressing }); i >= 0 {
 		progress = status.Conditions[i]
 	}
+	if status.Replicas > status.UpdatedReplicas && len(sets) > 0 && q.advancing(sets[0]) {
+		// The surge waits for the room that the next old Pod will leave.
+		problems = slices.DeleteFunc(problems, func(p Problem) bool { return slices.Contains(wantsOfRoom, p.Cause) })
+	}
 	switch {
-	case problems != nil:
+	case len(problems) > 0:
 	case status.ObservedGeneration < d.Generation && q.longSince(lastChange(d)):
 		problems = unattended(d)
 	case d.Spec.Paused && rolling:
@@ -169,7 +173,7 @@ func (q *inquiry) deployment(d *appsv1.Deployment) []Problem {
 		for _, set := range sets {
 			problems = append(problems, q.explain(set)...)
 		}
-		if problems == nil {
+		if len(problems) == 0 {
 			problems = []Problem{{
 				Cause: ProgressDeadline, Summary: "The rollout has passed its deadline, though none of its Pods has a fault now.", Evidence: []string{progress.Message},
 				Fixes: []Fix{fix("Wait, or allow it more time.", patch(d, 2*int64(*d.Spec.ProgressDeadlineSeconds), "spec", "progressDeadlineSeconds"))},
@@ -179,6 +183,16 @@ func (q *inquiry) deployment(d *appsv1.Deployment) []Problem {
 		q.note("%v is rolling out: %s.", refTo(d), state)
 	}
 	return via(d, state, problems)
+}
+
+// wantsOfRoom are the causes that pass when other Pods leave.
+var wantsOfRoom = []Cause{InsufficientResources, HostPortTaken, PodAffinity, SpreadConstraint, NoFreeDevice, Quota}
+
+// advancing reports whether a Pod of a set has a node and no fault, and has yet to count as available.
+func (q *inquiry) advancing(set *appsv1.ReplicaSet) bool {
+	return set.Status.ReadyReplicas > set.Status.AvailableReplicas || slices.ContainsFunc(q.ownedPods(set.UID, set.Namespace), func(pod *corev1.Pod) bool {
+		return pod.Spec.NodeName != "" && podstate.Active(pod) && !podstate.Ready(pod) && len(q.explain(pod)) == 0
+	})
 }
 
 // rollBack returns a fix if a Pod is of a Deployment's newest revision, and an earlier one still works.

@@ -1,5 +1,4 @@
-// Package kubectl drives stock kubectl against a cluster with simulated nodes. Since kubectl
-// lives on wall time, so does the cluster, and scripts wait with `kubectl wait`.
+// Package kubectl drives stock kubectl against a cluster with simulated nodes.
 package kubectl
 
 import (
@@ -13,13 +12,27 @@ import (
 	"github.com/proa-project/proa"
 )
 
-func TestKubectl(t *testing.T) {
-	bin := t.TempDir()
+// bin holds kubectl.
+var bin string
+
+func TestMain(m *testing.M) {
+	bin = must(os.MkdirTemp("", "kubectl"))
+	defer func() { _ = os.RemoveAll(bin) }()
 	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", filepath.Join(bin, "kubectl"), "../../cmd/proa-kubectl")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
+	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	must(0, build.Run())
+	m.Run()
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
 	}
+	return value
+}
+
+// Since kubectl waits on wall time, so does the cluster, and scripts wait with `kubectl wait`.
+func TestKubectl(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {

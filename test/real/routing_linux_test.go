@@ -251,23 +251,29 @@ func (c *cluster) field(object, path string) string {
 	return text.String()
 }
 
+func (c *cluster) installGatewayAPI() {
+	module := strings.TrimSpace(string(must(exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/gateway-api").Output())))
+	for _, kind := range []string{"gatewayclasses", "gateways", "httproutes"} {
+		definition := must(os.ReadFile(filepath.Join(module, "config/crd/standard/gateway.networking.k8s.io_"+kind+".yaml")))
+		c.check(c.RESTClient().Post().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions").Body(must(yaml.YAMLToJSON(definition))).Do(c.t.Context()).Error())
+	}
+	c.until("the GatewayClass", "True", func() string {
+		return c.field("gatewayclasses/proa", `{.status.conditions[?(@.type=="Accepted")].status}`)
+	})
+	c.until("routes", "HTTPRouteList", func() string { return c.field("httproutes", "{.kind}") })
+}
+
 // covers: route.gateway-roles route.route-attachment
 func TestGateways(t *testing.T) {
 	c := realCluster(t)
 	if err := c.RESTClient().Get().AbsPath(gatewayAPI + "gateways").Do(t.Context()).Error(); !apierrors.IsNotFound(err) {
 		t.Errorf("before its kinds are installed: %v", err)
 	}
-	module := strings.TrimSpace(string(must(exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/gateway-api").Output())))
-	for _, kind := range []string{"gatewayclasses", "gateways", "httproutes"} {
-		definition := must(os.ReadFile(filepath.Join(module, "config/crd/standard/gateway.networking.k8s.io_"+kind+".yaml")))
-		c.check(c.RESTClient().Post().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions").Body(must(yaml.YAMLToJSON(definition))).Do(t.Context()).Error())
-	}
+	c.installGatewayAPI()
 	is := func(object, path, want string) {
 		t.Helper()
 		c.until(object+" "+path, want, func() string { return c.field(object, path) })
 	}
-	is("gatewayclasses/proa", `{.status.conditions[?(@.type=="Accepted")].status}`, "True")
-	is("httproutes", "{.kind}", "HTTPRouteList")
 	c.backend("one", "http")
 	route := func(namespace, name, parent, host string) string {
 		return fmt.Sprintf(`apiVersion: gateway.networking.k8s.io/v1

@@ -11,7 +11,7 @@ import (
 )
 
 // conditions returns old, changed to say what holds a namespace back.
-func conditions(old []corev1.NamespaceCondition, resources, finalizers map[string]int, failure error, now time.Time) []corev1.NamespaceCondition {
+func conditions(old []corev1.NamespaceCondition, resources, finalizers map[string]int, silent []string, failure error, now time.Time) []corev1.NamespaceCondition {
 	all := slices.Clone(old)
 	set := func(of corev1.NamespaceConditionType, status corev1.ConditionStatus, reason, message string) {
 		c := corev1.NamespaceCondition{Type: of, Status: status, Reason: reason, Message: message, LastTransitionTime: metav1.NewTime(now)}
@@ -25,7 +25,16 @@ func conditions(old []corev1.NamespaceCondition, resources, finalizers map[strin
 		}
 		all[i] = c
 	}
-	set(corev1.NamespaceDeletionDiscoveryFailure, corev1.ConditionFalse, "ResourcesDiscovered", "All resources successfully discovered")
+	if len(silent) > 0 {
+		var causes []string
+		for _, version := range silent {
+			causes = append(causes, version+": stale GroupVersion discovery: "+version)
+		}
+		set(corev1.NamespaceDeletionDiscoveryFailure, corev1.ConditionTrue, "DiscoveryFailed",
+			fmt.Sprintf("Discovery failed for some groups, %d failing: unable to retrieve the complete list of server APIs: %s", len(silent), strings.Join(causes, ", ")))
+	} else {
+		set(corev1.NamespaceDeletionDiscoveryFailure, corev1.ConditionFalse, "ResourcesDiscovered", "All resources successfully discovered")
+	}
 	set(corev1.NamespaceDeletionGVParsingFailure, corev1.ConditionFalse, "ParsedGroupVersions", "All legacy kube types successfully parsed")
 	if failure != nil {
 		set(corev1.NamespaceDeletionContentFailure, corev1.ConditionTrue, "ContentDeletionFailed", "Failed to delete all resource types, 1 remaining: "+failure.Error())

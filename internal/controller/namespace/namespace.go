@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	registrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/loop"
@@ -28,6 +29,8 @@ type sweep struct {
 	finalizers  map[string]int
 	// failure is the last refusal of a delete.
 	failure error
+	// apis follows the APIServices, since one that is away may hold some of the contents.
+	apis *loop.Subscription
 }
 
 type collection struct {
@@ -55,6 +58,8 @@ func (c *controller) startSweep(namespace string) {
 	s := &sweep{finalizers: map[string]int{}}
 	c.sweeps[namespace] = s
 	wake := func() { c.queue.Add(namespace) }
+	s.apis = loop.Watch(c.env, client.Scope{}, func(_, _ *registrationv1.APIService) { wake() })
+	s.apis.OnSynced(wake)
 	for _, kind := range c.env.Kinds() {
 		if !kind.Namespaced {
 			continue
@@ -87,6 +92,7 @@ func (c *controller) endSweep(namespace string) {
 		for _, each := range s.collections {
 			each.watch.Cancel()
 		}
+		s.apis.Cancel()
 		delete(c.sweeps, namespace)
 	}
 }
@@ -100,7 +106,7 @@ func (c *controller) decide(name string) loop.Plan {
 	case s == nil:
 		c.startSweep(name)
 		return loop.Plan{}
-	case slices.ContainsFunc(s.collections, func(each *collection) bool { return !each.watch.Synced() }):
+	case !s.apis.Synced() || slices.ContainsFunc(s.collections, func(each *collection) bool { return !each.watch.Synced() }):
 		return loop.Plan{}
 	}
 
@@ -110,17 +116,29 @@ func (c *controller) decide(name string) loop.Plan {
 	} else if s.failure == nil {
 		return loop.Do(steps...)
 	}
-	left := s.remaining()
+	left, silent := s.remaining(), c.silentAPIs()
 	updated := object.Shallow(ns)
-	updated.Status.Conditions = conditions(ns.Status.Conditions, left, s.finalizers, s.failure, c.env.Now())
+	updated.Status.Conditions = conditions(ns.Status.Conditions, left, s.finalizers, silent, s.failure, c.env.Now())
 	if !reflect.DeepEqual(updated.Status, ns.Status) {
 		return loop.Do(append(steps, loop.Write(client.UpdateStatus(updated)))...)
 	}
-	if len(left) > 0 {
+	if len(left)+len(silent) > 0 {
 		return loop.Do(steps...)
 	}
 	updated.Spec.Finalizers = slices.DeleteFunc(slices.Clone(ns.Spec.Finalizers), func(f corev1.FinalizerName) bool { return f == corev1.FinalizerKubernetes })
 	return loop.Do(loop.Write(client.UpdateSubresource(updated, "finalize")))
+}
+
+// silentAPIs returns the aggregated group versions whose servers do not answer.
+func (c *controller) silentAPIs() (versions []string) {
+	for _, service := range client.List[*registrationv1.APIService](c.env, object.Query{}) {
+		if service.Spec.Service != nil && slices.ContainsFunc(service.Status.Conditions, func(state registrationv1.APIServiceCondition) bool {
+			return state.Type == registrationv1.Available && state.Status == registrationv1.ConditionFalse
+		}) {
+			versions = append(versions, service.Spec.Group+"/"+service.Spec.Version)
+		}
+	}
+	return versions
 }
 
 // deletes waits for the Pods to go before it touches the rest, so that none outlives the

@@ -28,7 +28,7 @@ func (b *Backend) keepHouse() {
 		case <-b.ctx.Done():
 			return
 		case <-ticks:
-			if err := b.compact(b.ctx, old, false); err != nil && b.ctx.Err() == nil {
+			if _, err := b.compact(b.ctx, old, false); err != nil && b.ctx.Err() == nil {
 				b.log.Warn("cannot compact etcd's history", "error", err)
 			}
 			old = b.revision()
@@ -58,12 +58,12 @@ func (b *Backend) revision() int64 {
 	return b.applied
 }
 
-func (c *Client) compact(ctx context.Context, revision int64, now bool) error {
-	_, err := ask(ctx, c, pb.KVClient.Compact, &pb.CompactionRequest{Revision: revision, Physical: now})
+func (c *Client) compact(ctx context.Context, revision int64, now bool) (dropped bool, err error) {
+	_, err = ask(ctx, c, pb.KVClient.Compact, &pb.CompactionRequest{Revision: revision, Physical: now})
 	if errors.Is(err, rpctypes.ErrGRPCCompacted) {
-		return nil
+		return false, nil
 	}
-	return err
+	return err == nil, err
 }
 
 // reclaim frees the room that history takes, and lifts the alarm if that is enough.
@@ -71,25 +71,31 @@ func (c *Client) reclaim(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, defragmentTimeout)
 	defer cancel()
 	now, err := ask(ctx, c, pb.KVClient.Range, &pb.RangeRequest{Key: c.key(headerPath), KeysOnly: true})
-	if err == nil {
-		err = c.compact(ctx, now.Header.Revision, true)
-	}
 	if err != nil {
 		return err
 	}
-	roomy := func(size int64, of *pb.StatusResponse) bool { return size < of.DbSizeQuota/10*9 }
+	dropped, err := c.compact(ctx, now.Header.Revision, true)
+	if err != nil {
+		return err
+	}
 	for _, m := range c.members {
 		upkeep := pb.NewMaintenanceClient(m.conn)
 		state, err := upkeep.Status(ctx, &pb.StatusRequest{})
-		switch {
-		case err != nil:
+		if err != nil {
 			continue // if it is still full when it is back, it raises the alarm again
-		case !roomy(state.DbSizeInUse, state):
-			return fmt.Errorf("%s uses %d of %d bytes without any history", m.url, state.DbSizeInUse, state.DbSizeQuota)
-		case !roomy(state.DbSize, state):
-			if _, err := upkeep.Defragment(ctx, &pb.DefragmentRequest{}); err != nil {
+		}
+		enough := state.DbSizeQuota / 10 * 9
+		// Pages that were freed just now still count as in use.
+		if dropped || state.DbSizeInUse < enough {
+			if _, err = upkeep.Defragment(ctx, &pb.DefragmentRequest{}); err == nil {
+				state, err = upkeep.Status(ctx, &pb.StatusRequest{})
+			}
+			if err != nil {
 				return fmt.Errorf("defragmenting %s: %w", m.url, err)
 			}
+		}
+		if state.DbSize >= enough {
+			return fmt.Errorf("%s uses %d of %d bytes without any history", m.url, state.DbSize, state.DbSizeQuota)
 		}
 	}
 	upkeep := pb.NewMaintenanceClient(c.member().conn)
