@@ -4,8 +4,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -66,7 +68,11 @@ func patch(obj object.Object, value any, path ...string) Command {
 
 // replace changes one value in a list, which a merge patch would have to repeat whole.
 func replace(obj object.Object, pointer string, value any) Command {
-	return on(obj, "patch", "--type=json", "-p", compact([]tree{{"op": "add", "path": pointer, "value": value}}))
+	op := "add" // which also sets a field that is not there, but would insert an item
+	if _, err := strconv.Atoi(path.Base(pointer)); err == nil {
+		op = "replace"
+	}
+	return on(obj, "patch", "--type=json", "-p", compact([]tree{{"op": op, "path": pointer, "value": value}}))
 }
 
 func create(apiVersion, kind string, key object.Key, content tree) Command {

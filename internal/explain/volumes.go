@@ -153,7 +153,7 @@ func (q *inquiry) missingClass(claim *corev1.PersistentVolumeClaim, name string)
 	delete(like, "metadata")
 	problem.Fixes = []Fix{
 		fix(fmt.Sprintf("Create it, like %s.", models[0]), create("storage.k8s.io/v1", "StorageClass", object.Key{Name: name}, like)),
-		fix(fmt.Sprintf("Or make the claim anew with the class %s, since a claim's class cannot change.", models[0]), remakeClaim(claim, tree{"storageClassName": models[0]})...),
+		fix(fmt.Sprintf("Make the claim anew with the class %s, since a claim's class cannot change.", models[0]), remakeClaim(claim, tree{"storageClassName": models[0]})...),
 	}
 	return []Problem{problem}
 }
