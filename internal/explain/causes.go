@@ -3,7 +3,7 @@ package explain
 // Cause names a kind of problem. Programs may rely on these names, and more may be added.
 type Cause string
 
-// The causes. docs/why.md says what each means.
+// The causes. docs/why.md lists them.
 const (
 	// Scheduling
 	InsufficientResources Cause = "InsufficientResources"
