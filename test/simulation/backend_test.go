@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/store"
@@ -92,7 +93,7 @@ func (c *connection) Commit(ctx context.Context, txns []store.Txn) []error {
 	if c.log.attempts += len(txns); c.log.attempts > mostCommits {
 		c.fail("settles", "components keep writing, last to %s", txns[0].Key)
 	}
-	c.interject()
+	c.interject(txns[0])
 	view, errs := c.seen, make([]error, len(txns))
 	// A new object is seldom guarded by its own key, so it is the most telling to be cut off with.
 	if _, isEvent := txns[0].Decoded.(*corev1.Event); txns[0].Revision == 0 && !isEvent && c.exposed && !c.cut && c.chance(c.weather.sever) {
@@ -167,9 +168,20 @@ func (c *connection) stray(ctx context.Context, txns []store.Txn, view int64) {
 }
 
 // interject lets a user write to another server after this one has prepared its commit.
-func (c *connection) interject() {
-	if take := c.interjection; take != nil && c.exposed && c.chance(0.3) {
-		c.interjection, c.busy = nil, append(c.busy, c.server)
+func (c *connection) interject(txn store.Txn) {
+	var take func()
+	switch obj, _ := txn.Decoded.(object.Object); {
+	case !c.exposed:
+	case c.ambush && txn.Revision == 0 && obj != nil && slices.Contains(namespaces, obj.GetNamespace()):
+		c.ambush = false
+		take = func() {
+			c.delete(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: obj.GetNamespace()}}, metav1.DeleteOptions{})
+		}
+	case c.interjection != nil && c.chance(0.3):
+		take, c.interjection = c.interjection, nil
+	}
+	if take != nil {
+		c.busy = append(c.busy, c.server)
 		c.saw("write cut into")
 		take()
 		c.busy = c.busy[:len(c.busy)-1]

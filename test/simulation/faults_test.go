@@ -7,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -32,6 +33,8 @@ var faults = []step{
 	{"stop a server", 1, onServer((*server).restart)},
 	{"cut a server off", 4, onServer((*server).cutOff)},
 	{"cut into a user's write", 6, (*run).severUser},
+	{"take a Lease away", 5, (*run).takeLease},
+	{"delete a namespace under a create", 3, func(r *run) bool { r.ambush = len(r.servers) > 1; return r.ambush && r.redeploy() }},
 	{"drop a watch", 4, onServer((*server).dropWatch)},
 }
 
@@ -84,6 +87,17 @@ func (s *server) cutOff() {
 	s.tell("%s is cut off", s.name)
 	c.cut = true
 	s.later(s.upTo(pick(s.run, 3*time.Second, 30*time.Second, 3*leaseDuration)), c.reconnect)
+}
+
+// takeLease deposes a leader that has work to do, and may not hear of it for a while.
+func (r *run) takeLease() bool {
+	lease := get[*coordinationv1.Lease](r, metav1.NamespaceSystem, pick(r, "kube-controller-manager", "kube-scheduler"))
+	if len(r.servers) == 1 || lease == nil {
+		return false
+	}
+	r.scale()
+	r.patch(lease, `"holderIdentity": "outsider", "leaseDurationSeconds": 5`)
+	return true
 }
 
 // severUser is likely to cut a server off between a claim or a charge and the object that it is for.
@@ -167,7 +181,7 @@ func (r *run) restore(like *corev1.Node) {
 // A node that was deleted stays away.
 func (r *run) heal() {
 	r.tell("all faults stop")
-	r.healed, r.interjection = true, nil
+	r.healed, r.interjection, r.ambush = true, nil, false
 	r.setWeather(weather{})
 	for _, s := range r.running() {
 		s.backend.doomed = false

@@ -41,6 +41,8 @@ type run struct {
 	writes int
 	// interjection is a user's step that waits to happen in the middle of another server's write.
 	interjection func()
+	// ambush has the namespace of the next new object deleted in the middle of that write.
+	ambush bool
 	// busy holds the servers that are in a commit.
 	busy []*server
 
