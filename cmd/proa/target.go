@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/tools/clientcmd"
@@ -51,4 +52,20 @@ func (t *target) connect() (cluster *inspect.Cluster, namespace string, err erro
 		cluster, err = inspect.Connect(config)
 	}
 	return cluster, namespace, err
+}
+
+// kubectlFlags returns, after connect, those that lead kubectl to the same cluster. They hold no credential.
+func (t *target) kubectlFlags() (flags []string) {
+	file := t.files.ExplicitPath
+	if absolute, err := filepath.Abs(file); err == nil && file != "" {
+		file = absolute
+	}
+	for _, flag := range [][2]string{
+		{"kubeconfig", file}, {"context", t.overrides.CurrentContext}, {"cluster", t.overrides.Context.Cluster}, {"user", t.overrides.Context.AuthInfo}, {"server", t.overrides.ClusterInfo.Server},
+	} {
+		if flag[1] != "" {
+			flags = append(flags, "--"+flag[0]+"="+flag[1])
+		}
+	}
+	return flags
 }

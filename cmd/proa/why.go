@@ -58,7 +58,7 @@ The exit status is 0 if all is well, 1 if there is a problem, and 2 if it cannot
 }
 
 func cannotTell(err error) error {
-	if err == nil || errors.Is(err, foundProblem) {
+	if err == nil || errors.As(err, new(exitCode)) {
 		return err
 	}
 	fmt.Fprintln(os.Stderr, "proa:", strings.TrimSpace(err.Error()))
@@ -81,7 +81,7 @@ func (w *why) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if w.output == "json" {
+	if report.Aim(w.kubectlFlags()); w.output == "json" {
 		encoder := json.NewEncoder(os.Stdout)
 		encoder.SetIndent("", "  ")
 		encoder.SetEscapeHTML(false)
@@ -89,8 +89,12 @@ func (w *why) run(ctx context.Context) error {
 	} else {
 		_, err = fmt.Print(report.Text(term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("NO_COLOR") == ""))
 	}
-	if err == nil && len(report.Problems) > 0 {
+	switch {
+	case err != nil:
+	case len(report.Problems) > 0:
 		return foundProblem
+	case len(report.Unseen) > 0:
+		return couldNotTell
 	}
 	return err
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/auth/rbac"
+	"github.com/proa-project/proa/internal/inspect"
 	"github.com/proa-project/proa/internal/nearest"
 	"github.com/proa-project/proa/internal/object"
 )
@@ -31,6 +32,12 @@ type Question struct {
 }
 
 var usualVerbs = []string{"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection", "bind", "escalate", "impersonate", "approve", "sign", "use", "*"}
+
+// onlyInRules are the resources that rights are given on, and that no server lists.
+var onlyInRules = map[string]object.Resource{
+	"*": {Group: "*", Resource: "*"}, "users": {Resource: "users"}, "groups": {Resource: "groups"}, "uids": {Group: "authentication.k8s.io", Resource: "uids"},
+	"signers": {Group: "certificates.k8s.io", Resource: "signers"}, "signers.certificates.k8s.io": {Group: "certificates.k8s.io", Resource: "signers"},
+}
 
 // Access names the binding that allows it, or the smallest Role that would.
 func Access(ctx context.Context, source Source, question Question) (*Report, error) {
@@ -64,6 +71,9 @@ func Access(ctx context.Context, source Source, question Question) (*Report, err
 		if action.User.In(auth.GroupMasters) {
 			answer.Reason = "the group " + auth.GroupMasters + " may do anything"
 		}
+		if err == nil {
+			q.unseen = nil // the server has said so
+		}
 		q.note("Allowed: %s.", strings.TrimPrefix(cmp.Or(answer.Reason, byRoles.Reason, "by an authorizer that gives no reason"), "RBAC: allowed "))
 		return q.report(subject, nil)
 	}
@@ -86,7 +96,11 @@ func (q *inquiry) actionOf(question Question) (auth.Action, error) {
 	if account, is := auth.AccountOf(question.User); is {
 		user = auth.Account(account)
 	}
-	user.Groups = slices.Compact(slices.Sorted(slices.Values(slices.Concat(user.Groups, question.Groups, []string{auth.GroupAuthenticated}))))
+	implied := auth.GroupAuthenticated
+	if user.Name == auth.Anonymous.Name {
+		implied = auth.GroupUnauthenticated
+	}
+	user.Groups = slices.Compact(slices.Sorted(slices.Values(slices.Concat(user.Groups, question.Groups, []string{implied}))))
 	action := auth.Action{User: user, Verb: question.Verb, Subresource: question.Subresource}
 	if strings.HasPrefix(question.Target, "/") {
 		action.Path = question.Target
@@ -98,6 +112,11 @@ func (q *inquiry) actionOf(question Question) (auth.Action, error) {
 	}
 	kind, name, _ := strings.Cut(question.Target, "/")
 	t, err := q.types.Named(kind)
+	if resource, known := onlyInRules[kind]; known {
+		t, err = inspect.Type{Resource: resource, Namespaced: kind == "*"}, nil
+	} else if before, subresource, has := strings.Cut(name, "/"); has {
+		name, action.Subresource = before, subresource
+	}
 	if action.Resource, action.Key.Name = t.Resource, name; slices.Contains(t.Subresources, name) && action.Subresource == "" {
 		action.Subresource, action.Key.Name = name, ""
 	}

@@ -68,13 +68,13 @@ func (q *inquiry) refused(owner object.Object, message string, lacking int32) []
 		for _, near := range nearest.Matches(key.Name, q.names(corev1.Resource("serviceaccounts"), namespace)) {
 			problem.Fixes = append(problem.Fixes, q.change(owner, "If "+near+" was meant, name that.", func(spec *corev1.PodSpec) { spec.ServiceAccountName, spec.DeprecatedServiceAccount = near, near }))
 		}
-		problem.Fixes = append(problem.Fixes, fix("Create it.", kubectl(namespace, "create", "serviceaccount", key.Name)))
+		problem.Fixes = append(problem.Fixes, fix("Create it.", createNamed("serviceaccount", key)...))
 	} else if m := match(`no PriorityClass with name (\S+) was found`, message); m != nil {
 		if q.Get(schedulingv1.Resource("priorityclasses"), object.Key{Name: m[1]}) != nil {
 			return q.retrying(owner)
 		}
 		problem.Cause, problem.Chain, problem.Summary = MissingClass, absent(schedulingv1.GroupName, "PriorityClass", object.Key{Name: m[1]}), fmt.Sprintf("The PriorityClass %s does not exist.", m[1])
-		problem.Fixes = []Fix{fix("Create it.", kubectl("", "create", "priorityclass", m[1], "--value=<PRIORITY>"))}
+		problem.Fixes = []Fix{fix("Create it.", createNamed("priorityclass", object.Key{Name: m[1]}, "--value=<PRIORITY>")...)}
 	} else {
 		problem.Fixes = []Fix{fix("Change the template, or the LimitRange, as that message says.")}
 	}

@@ -95,7 +95,7 @@ func (q *inquiry) unrequested(hpa *autoscalingv2.HorizontalPodAutoscaler, target
 	if len(all) == 0 {
 		return nil
 	}
-	pod := slices.MaxFunc(all, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	pod := slices.MaxFunc(all, byAge)
 	for _, metric := range hpa.Spec.Metrics {
 		share := ptr.Deref(metric.ContainerResource, autoscalingv2.ContainerResourceMetricSource{})
 		if metric.Resource != nil {

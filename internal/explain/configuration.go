@@ -126,8 +126,8 @@ func (q *inquiry) missingSource(pod *corev1.Pod, kind string, key object.Key, ne
 	if literals == nil {
 		literals = []string{"--from-literal=<KEY>=<VALUE>"}
 	}
-	verb := map[string][]string{"ConfigMap": {"create", "configmap", key.Name}, "Secret": {"create", "secret", "generic", key.Name}}[kind]
-	problem.Fixes = append(problem.Fixes, fix("Create it. The Pod then starts by itself.", kubectl(key.Namespace, append(verb, literals...)...)))
+	what := map[string]string{"ConfigMap": "configmap", "Secret": "secret generic"}[kind]
+	problem.Fixes = append(problem.Fixes, fix("Create it. The Pod then starts by itself.", createNamed(what, key, literals...)...))
 	return problem
 }
 
@@ -174,13 +174,13 @@ func (q *inquiry) unpulled(c container, waiting corev1.ContainerStateWaiting) []
 	says := func(words ...string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(said, word) })
 	}
-	login := func(name string) Command {
-		return kubectl(c.pod.Namespace, "create", "secret", "docker-registry", name, "--docker-server=<REGISTRY>", "--docker-username=<USER>", "--docker-password=<PASSWORD>")
+	login := func(name string) []Command {
+		return createNamed("secret docker-registry", object.Key{Namespace: c.pod.Namespace, Name: name}, "--docker-server=<REGISTRY>", "--docker-username=<USER>", "--docker-password=<PASSWORD>")
 	}
 	for _, secret := range c.pod.Spec.ImagePullSecrets {
 		if q.lacks(inspect.Secrets, object.Key{Namespace: c.pod.Namespace, Name: secret.Name}) {
 			problem.Evidence = append(problem.Evidence, fmt.Sprintf("Its pull secret %s does not exist.", secret.Name))
-			problem.Fixes = append(problem.Fixes, fix("Create the pull secret.", login(secret.Name)))
+			problem.Fixes = append(problem.Fixes, fix("Create the pull secret.", login(secret.Name)...))
 		}
 	}
 	switch {
@@ -193,7 +193,7 @@ func (q *inquiry) unpulled(c container, waiting corev1.ContainerStateWaiting) []
 		problem.Summary = fmt.Sprintf("The registry refuses the image %s. Many answer alike for one that is private and one that does not exist.", c.Image)
 		if len(c.pod.Spec.ImagePullSecrets) == 0 {
 			use := q.change(c.pod, "", func(spec *corev1.PodSpec) { spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: "registry"}} })
-			problem.Fixes = append(problem.Fixes, fix("If it is private, give the Pod a login.", append([]Command{login("registry")}, use.Commands...)...))
+			problem.Fixes = append(problem.Fixes, fix("If it is private, give the Pod a login.", append(login("registry"), use.Commands...)...))
 		}
 	case says("no such host", "dial tcp", "timeout", "x509", "connection refused"):
 		problem.Summary = fmt.Sprintf("The node %s cannot reach the registry of the image %s.", c.pod.Spec.NodeName, c.Image)

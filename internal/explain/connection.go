@@ -216,6 +216,8 @@ func (q *inquiry) passing(caller *corev1.Pod, ends []policy.Endpoint, port intst
 		})
 		c := policy.Connection{From: q.endpointOf(caller), To: end, Protocol: protocol, Port: portIn(end.Pod, port, protocol)}
 		switch verdict := policy.Decide(policies, c); {
+		case !verdict.Allowed() && slices.ContainsFunc(policies, goesByNamespaceLabels) && !q.sees(func() { q.endpointOf(caller); q.endpointOf(cmp.Or(end.Pod, caller)) }):
+			q.note("%s: that depends on the labels of a namespace.", step)
 		case !verdict.Allowed():
 			if blocked++; blocked == 1 {
 				problems = q.blocked(c, verdict)
@@ -232,15 +234,34 @@ func (q *inquiry) passing(caller *corev1.Pod, ends []policy.Endpoint, port intst
 	return problems
 }
 
-// lasting returns the labels by which a Pod and its successors can be selected.
-func (q *inquiry) lasting(pod *corev1.Pod) tree {
+// goesByNamespaceLabels reports whether a policy asks more of some namespace than its name.
+func goesByNamespaceLabels(p *networkingv1.NetworkPolicy) bool {
+	var peers []networkingv1.NetworkPolicyPeer
+	for _, rule := range p.Spec.Ingress {
+		peers = append(peers, rule.From...)
+	}
+	for _, rule := range p.Spec.Egress {
+		peers = append(peers, rule.To...)
+	}
+	return slices.ContainsFunc(peers, func(peer networkingv1.NetworkPolicyPeer) bool {
+		selector := ptr.Deref(peer.NamespaceSelector, metav1.LabelSelector{})
+		_, named := selector.MatchLabels[corev1.LabelMetadataName]
+		return len(selector.MatchExpressions) > 0 || len(selector.MatchLabels) > 1 || len(selector.MatchLabels) == 1 && !named
+	})
+}
+
+// lasting returns the selector of a Pod and its successors. One without labels is given one first,
+// since an empty selector takes in the whole namespace.
+func (q *inquiry) lasting(pod *corev1.Pod, first *[]Command) tree {
 	if template := templateOf(q.workloadOf(pod)); template != nil && len(template.Labels) > 0 {
 		return tree{"matchLabels": template.Labels}
 	}
-	if len(pod.Labels) == 0 {
-		return tree{}
+	if len(pod.Labels) > 0 {
+		return tree{"matchLabels": pod.Labels}
 	}
-	return tree{"matchLabels": pod.Labels}
+	const key = "network-peer"
+	*first = append(*first, on(pod, "label", "--overwrite", key+"="+string(pod.UID)))
+	return nested(pod.UID, "matchLabels", key)
 }
 
 func (q *inquiry) blocked(c policy.Connection, verdict policy.Verdict) (problems []Problem) {
@@ -256,21 +277,22 @@ func (q *inquiry) blocked(c policy.Connection, verdict policy.Verdict) (problems
 		if side.half.Allowed {
 			continue
 		}
+		var commands []Command
 		peer, other := tree{"ipBlock": tree{"cidr": netip.PrefixFrom(side.other.Address, side.other.Address.BitLen()).String()}}, side.other.Address.String()
 		if pod := side.other.Pod; pod != nil && !pod.Spec.HostNetwork {
-			peer, other = tree{"namespaceSelector": nested(pod.Namespace, "matchLabels", corev1.LabelMetadataName), "podSelector": q.lasting(pod)}, q.workloadOf(pod).GetName()
+			peer, other = tree{"namespaceSelector": nested(pod.Namespace, "matchLabels", corev1.LabelMetadataName), "podSelector": q.lasting(pod, &commands)}, q.workloadOf(pod).GetName()
 		}
 		own, direction := side.own.Pod, strings.ToLower(side.direction)
 		name := fmt.Sprintf("%s-%s-%s-%d", q.workloadOf(own).GetName(), side.peers, strings.ReplaceAll(other, ":", "-"), c.Port)
 		allow := create("networking.k8s.io/v1", "NetworkPolicy", object.Key{Namespace: own.Namespace, Name: name}, tree{"spec": tree{
-			"podSelector": q.lasting(own), "policyTypes": []string{side.direction}, direction: []tree{{side.peers: []tree{peer}, "ports": ports}},
+			"podSelector": q.lasting(own, &commands), "policyTypes": []string{side.direction}, direction: []tree{{side.peers: []tree{peer}, "ports": ports}},
 		}})
 		first := side.half.Isolating[0]
 		problems = append(problems, at(own, "is isolated for "+direction, Problem{
 			Cause: NetworkPolicy, Chain: []Link{{Ref{networkingv1.GroupName, "NetworkPolicy", first.Namespace, first.Name}, "does not allow it"}},
 			Summary:  fmt.Sprintf("The NetworkPolicy %s blocks %s %s %s at port %d/%s.", some(side.half.Isolating), direction, side.peers, other, c.Port, c.Protocol),
 			Evidence: []string{verdict.String() + "."},
-			Fixes:    []Fix{fix("Allow just that. Policies only add to each other.", allow)},
+			Fixes:    []Fix{fix("Allow that port, between Pods with their labels. Policies only add to each other.", append(commands, allow)...)},
 		})...)
 	}
 	return problems

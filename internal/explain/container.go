@@ -190,7 +190,8 @@ func (q *inquiry) ended(c container, run *corev1.ContainerStateTerminated, previ
 		Fixes: append(q.rollBack(c.pod), fix("Mend what its log names.", on(c.pod, "logs", "-c", c.Name, fmt.Sprint("--previous=", previous)))),
 	}
 	// An event that is told again and again is passed on only now and then, so it may be older than the run.
-	killing := q.eventOf(c, "probe, will be restarted", "Killing")
+	var killing *corev1.Event
+	blind := !q.sees(func() { killing = q.eventOf(c, "probe, will be restarted", "Killing") })
 	if killing != nil && run.StartedAt.Sub(lastSeen(killing)) > recent {
 		killing = nil
 	}
@@ -199,6 +200,8 @@ func (q *inquiry) ended(c container, run *corev1.ContainerStateTerminated, previ
 		q.outOfMemory(c, &problem)
 	case killing != nil:
 		q.killedByProbe(c, run, killing, &problem)
+	case blind && (c.LivenessProbe != nil || c.StartupProbe != nil):
+		problem.Cause, problem.Summary = Unknown, fmt.Sprintf("%v ends with code %d. Only the events, which cannot be read, tell whether a probe had it stopped.", c, run.ExitCode)
 	case run.ExitCode == exitKilled:
 		problem.Summary = fmt.Sprintf("%v was killed by SIGKILL. Its runtime does not report it as out of memory, and no event tells of a failed probe.", c)
 	case run.ExitCode == 0:

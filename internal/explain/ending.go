@@ -1,7 +1,6 @@
 package explain
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
@@ -141,10 +140,8 @@ func (q *inquiry) finalizing(obj object.Object) (problems []Problem) {
 			continue
 		}
 		evidence := []string{"Only the controller that the finalizer belongs to takes it off, once it has cleaned up."}
-		for _, entry := range obj.GetManagedFields() {
-			if entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(strconv.Quote("v:"+strconv.Quote(finalizer)))) {
-				evidence = append(evidence, "It was added by "+entry.Manager+".")
-			}
+		for _, manager := range managersOf(obj, "v:"+strconv.Quote(finalizer)) {
+			evidence = append(evidence, "It was added by "+manager+".")
 		}
 		place := fmt.Sprint("/metadata/finalizers/", i)
 		removal := on(obj, "patch", "--type=json", "-p", compact([]tree{{"op": "test", "path": place, "value": finalizer}, {"op": "remove", "path": place}}))

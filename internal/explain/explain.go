@@ -20,6 +20,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	registrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 
@@ -90,6 +91,11 @@ func Object(ctx context.Context, source Source, now time.Time, kind string, key 
 	}
 	q.subject = obj.GetUID()
 	problems := q.explain(obj)
+	if replicas, scales := replicasOf(obj); len(problems) == 0 && scales && replicas == 0 && metav1.GetControllerOf(obj) == nil {
+		problems = q.scaledToZero(obj, true, "")
+	} else if set, is := obj.(*appsv1.DaemonSet); len(problems) == 0 && is && set.Status.DesiredNumberScheduled == 0 {
+		problems = q.nowhere(set)
+	}
 	if len(problems) == 0 && obj.GetDeletionTimestamp() == nil {
 		problems = q.undeletable(obj)
 	}

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -13,8 +14,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
@@ -32,6 +35,10 @@ func nested(value any, path ...string) tree {
 }
 
 func fix(summary string, commands ...Command) Fix {
+	const warning = " This deletes the object, and makes it anew."
+	if slices.ContainsFunc(commands, func(c Command) bool { return c.Piped && slices.Contains(c.Args, "--force") }) && !strings.HasSuffix(summary, warning) {
+		summary += warning
+	}
 	f := Fix{Summary: summary, Commands: commands, Script: script(commands)}
 	f.Blanks = slices.Compact(slices.Sorted(slices.Values(regexp.MustCompile(`<[A-Z_]+>`).FindAllString(f.Script, -1))))
 	return f
@@ -82,6 +89,14 @@ func create(apiVersion, kind string, key object.Key, content tree) Command {
 	text, _ := yaml.Marshal(manifest) // likewise
 	command.Input = string(text)
 	return command
+}
+
+// createNamed is `kubectl create`. It gives no command for a name that nothing can have, which might pass for a flag.
+func createNamed(kind string, key object.Key, flags ...string) []Command {
+	if len(validation.IsDNS1123Subdomain(key.Name)) > 0 {
+		return nil
+	}
+	return []Command{kubectl(key.Namespace, slices.Concat(strings.Fields("create "+kind), []string{key.Name}, flags)...)}
 }
 
 // remake replaces an object whose fields cannot change with a patched copy.
@@ -166,19 +181,55 @@ func (q *inquiry) change(obj object.Object, summary string, apply edit) Fix {
 	inTemplate := on(target, "patch", "-p", compact(nested(spec, "spec", "template", "spec")))
 	switch target := target.(type) {
 	case *corev1.Pod:
-		return fix(summary, remake(target, tree{"spec": spec})...)
+		for i, c := range containersOf(after) {
+			if was := containersOf(&before); i < len(was) {
+				c.Image = was[i].Image
+			}
+		}
+		if equality.Semantic.DeepEqual(&before, after) { // only images, which can change in place
+			return fix(summary, on(target, "patch", "-p", compact(tree{"spec": spec})))
+		}
+		return fix(summary, remakePod(target, tree(difference))...)
 	case *batchv1.Job:
 		return fix(summary, remakeJob(target, tree{"template": tree{"spec": spec}})...)
 	case *batchv1.CronJob:
-		return fix(summary+" It takes effect with the next Job.", on(target, "patch", "-p", compact(nested(spec, "spec", "jobTemplate", "spec", "template", "spec"))))
+		next := on(target, "patch", "-p", compact(nested(spec, "spec", "jobTemplate", "spec", "template", "spec")))
+		if job, is := q.controllerOf(obj).(*batchv1.Job); is && job.Status.Active > 0 {
+			return fix(summary+" It takes effect with the next Job, so this deletes the one that is stuck.", next, on(job, "delete", "--wait=false"))
+		}
+		return fix(summary+" It takes effect with the next Job.", next)
 	case *appsv1.Deployment:
+		if target.Spec.Paused {
+			return fix(summary+" The rollout is paused, so this resumes it.", inTemplate, on(target, "rollout resume"))
+		}
 	default:
 		// The others do not replace a Pod that is not ready, or not always.
-		if pod, is := obj.(*corev1.Pod); is {
-			return fix(summary, inTemplate, on(pod, "delete", "--ignore-not-found", "--wait=false"))
+		if pod, is := obj.(*corev1.Pod); is && pod.Name != "" {
+			return fix(summary+" This deletes the Pod too.", inTemplate, on(pod, "delete", "--ignore-not-found", "--wait=false"))
 		}
 	}
 	return fix(summary, inTemplate)
+}
+
+// remakePod also drops what no new Pod may have, and a node that the scheduler chose.
+func remakePod(pod *corev1.Pod, spec tree) []Command {
+	if len(pod.Spec.EphemeralContainers) > 0 {
+		spec["ephemeralContainers"] = nil
+	}
+	if pod.Spec.NodeName != "" && len(managersOf(pod, "f:nodeName")) == 0 {
+		spec["nodeName"] = nil
+	}
+	return remake(pod, tree{"spec": spec})
+}
+
+// managersOf returns who has set a field, which is spelt as in managedFields.
+func managersOf(obj object.Object, field string) (managers []string) {
+	for _, entry := range obj.GetManagedFields() {
+		if entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(strconv.Quote(field))) {
+			managers = append(managers, entry.Manager)
+		}
+	}
+	return managers
 }
 
 // remakeJob also drops what ties a Job to its old UID.

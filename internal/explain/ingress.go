@@ -34,7 +34,7 @@ func (q *inquiry) ingress(in *networkingv1.Ingress) (problems []Problem) {
 		if key := (object.Key{Namespace: in.Namespace, Name: tls.SecretName}); key.Name != "" && q.longSince(lastChange(in)) && q.lacks(inspect.Secrets, key) {
 			problems = append(problems, Problem{
 				Cause: MissingConfiguration, Chain: absent("", "Secret", key), Summary: fmt.Sprintf("The Secret %s, with its certificate, does not exist.", key.Name),
-				Fixes: []Fix{fix("Create it.", kubectl(in.Namespace, "create", "secret", "tls", key.Name, "--cert=<CERTIFICATE>", "--key=<KEY>"))},
+				Fixes: []Fix{fix("Create it.", createNamed("secret tls", key, "--cert=<CERTIFICATE>", "--key=<KEY>")...)},
 			})
 		}
 	}

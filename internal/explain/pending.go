@@ -161,10 +161,13 @@ func (q *inquiry) leavers() bool {
 // unfit is for a Pod that fits nowhere. The cause is what keeps it from the node that it misses by least.
 func (q *inquiry) unfit(pod *corev1.Pod, demand *claims.Demand, all []placement.Assessment) []Problem {
 	for i, a := range all {
-		// A cordon shows as a taint too.
-		all[i].Rejections = slices.DeleteFunc(a.Rejections, func(r placement.Rejection) bool {
-			return r.Subject == corev1.TaintNodeUnschedulable && q.placed.nodes[a.Node].Spec.Unschedulable
-		})
+		// A cordon shows as a taint too, and may hide others.
+		taints := barringTaints(pod, q.placed.nodes[a.Node])
+		if j := slices.IndexFunc(a.Rejections, func(r placement.Rejection) bool { return r.Filter == placement.TaintToleration }); j >= 0 && len(taints) > 0 {
+			a.Rejections[j].Subject = taints[0].Key
+		} else if j >= 0 && len(a.Rejections) > 1 {
+			all[i].Rejections = slices.Delete(a.Rejections, j, j+1)
+		}
 	}
 	slices.SortStableFunc(all, func(a, b placement.Assessment) int { return cmp.Compare(distance(a), distance(b)) })
 	table := &Table{Columns: []string{"Node", "Why not"}}

@@ -169,7 +169,7 @@ func (*inquiry) startAgain(pod *corev1.Pod) []Command {
 	if len(pod.OwnerReferences) > 0 {
 		return []Command{on(pod, "delete")}
 	}
-	return remake(pod, nested(nil, "spec", "nodeName"))
+	return remakePod(pod, tree{})
 }
 
 func disrupter(reason string) string {

@@ -25,9 +25,13 @@ import (
 	"github.com/proa-project/proa/internal/storage"
 )
 
+func isCordon(taint corev1.Taint) bool {
+	return taint.Key == corev1.TaintNodeUnschedulable && taint.Effect == corev1.TaintEffectNoSchedule
+}
+
 func barringTaints(pod *corev1.Pod, node *corev1.Node) []corev1.Taint {
 	return slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(taint corev1.Taint) bool {
-		return taint.Effect == corev1.TaintEffectPreferNoSchedule || taint.Key == corev1.TaintNodeUnschedulable ||
+		return taint.Effect == corev1.TaintEffectPreferNoSchedule || node.Spec.Unschedulable && isCordon(taint) ||
 			helpers.TolerationsTolerateTaint(klog.Logger{}, pod.Spec.Tolerations, &taint, false)
 	})
 }
@@ -76,7 +80,7 @@ func (q *inquiry) smallestChange(pod *corev1.Pod, node *corev1.Node, rejections 
 	supposed := node.DeepCopy()
 	if node.Spec.Unschedulable {
 		supposed.Spec.Unschedulable = false
-		supposed.Spec.Taints = slices.DeleteFunc(supposed.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeUnschedulable })
+		supposed.Spec.Taints = slices.DeleteFunc(supposed.Spec.Taints, isCordon)
 	}
 	q.placed.SetNode(node.Name, supposed)
 	defer q.placed.SetNode(node.Name, node)

@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/proa-project/proa/internal/object"
@@ -98,4 +99,19 @@ func script(commands []Command) string {
 		}
 	}
 	return text.String()
+}
+
+// Aim gives every command kubectl's flags for the cluster that was asked about.
+func (r *Report) Aim(flags []string) {
+	for i := range r.Problems {
+		fixes := slices.Clone(r.Problems[i].Fixes)
+		for j := range fixes {
+			commands := slices.Clone(fixes[j].Commands)
+			for k := range commands {
+				commands[k].Args = slices.Concat(flags, commands[k].Args)
+			}
+			fixes[j].Commands, fixes[j].Script = commands, script(commands)
+		}
+		r.Problems[i].Fixes = fixes
+	}
 }

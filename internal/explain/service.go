@@ -155,11 +155,13 @@ func nearestSelector(service *corev1.Service, pod *corev1.Pod) (selector map[str
 }
 
 // wrongPorts finds a targetPort that no Pod has. A program may listen on a number that it does not
-// declare, so numbers count as wrong only if none of them is declared, and others are.
+// declare, so numbers count as wrong only if none of them is declared, and each container declares others.
 func (q *inquiry) wrongPorts(service *corev1.Service, selected []*corev1.Pod) (problems []Problem) {
 	var declared []corev1.ContainerPort
 	var shown []string
+	silent := false
 	for _, pod := range selected {
+		silent = silent || slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return len(c.Ports) == 0 })
 		for _, c := range containersOf(&pod.Spec) {
 			for _, port := range c.Ports {
 				if port.HostPort = 0; !slices.Contains(declared, port) {
@@ -180,7 +182,7 @@ func (q *inquiry) wrongPorts(service *corev1.Service, selected []*corev1.Pod) (p
 			Cause: WrongPort, Summary: fmt.Sprintf("Port %d of the Service leads to %v/%s, which its Pods do not declare.", port.Port, &port.TargetPort, port.Protocol),
 			Evidence: []string{fmt.Sprintf("They declare [%s].", some(shown))},
 		}
-		if !named && (slices.ContainsFunc(service.Spec.Ports, reaches) || slices.ContainsFunc(selected, func(pod *corev1.Pod) bool { return probedAt(pod, port.TargetPort) })) {
+		if !named && (silent || slices.ContainsFunc(service.Spec.Ports, reaches) || slices.ContainsFunc(selected, func(pod *corev1.Pod) bool { return probedAt(pod, port.TargetPort) })) {
 			if service.UID == q.subject {
 				q.note("%s They may listen there all the same.", problem.Summary)
 			}

@@ -2,6 +2,7 @@ package explain
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -12,11 +13,13 @@ const shownRows = 12
 // Text spells a report for a terminal. With colour, it has some in it.
 func (r *Report) Text(colour bool) string {
 	p := printer{colour: colour}
-	for i, problem := range r.Problems {
-		if i == 0 || problem.Cause != r.Problems[i-1].Cause {
-			p.line("1;31", "", string(problem.Cause))
+	for rest := r.Problems; len(rest) > 0; {
+		n := slices.IndexFunc(rest, func(other Problem) bool { return other.Cause != rest[0].Cause })
+		if n < 0 {
+			n = len(rest)
 		}
-		p.problem(problem)
+		p.cause(rest[:n])
+		rest = rest[n:]
 	}
 	switch {
 	case len(r.Problems) > 0:
@@ -62,6 +65,23 @@ func (p *printer) list(prefix string, all []string) {
 			break
 		}
 		p.line("2", "  ", prefix+text)
+	}
+}
+
+// cause spells out the first few problems that have it, and names the rest.
+func (p *printer) cause(problems []Problem) {
+	const inFull = 3
+	p.line("1;31", "", string(problems[0].Cause))
+	var others []string
+	for i, problem := range problems {
+		if head := problem.Chain[0]; i < inFull {
+			p.problem(problem)
+		} else {
+			others = append(others, fmt.Sprintf("%s: %s", strings.TrimSuffix(head.Ref.String()+" in "+head.Namespace, " in "), problem.Summary))
+		}
+	}
+	if p.list("Also ", others); others != nil {
+		p.WriteString("\n")
 	}
 }
 

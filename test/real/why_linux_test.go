@@ -43,6 +43,7 @@ func TestWhy(t *testing.T) {
 	for args, want := range map[string]string{
 		"-n kube-public":                  "No problem found with namespace/kube-public.\n<nil>",
 		"pod/crsh":                        "did you mean crash?\nexit status 2",
+		"--as visitor get pods":           "kubectl --kubeconfig=" + c.dir + "/kubeconfig -n default create",
 		"--colour":                        "see `proa why --help`\nexit status 2",
 		"--as visitor list pods":          "EOF\nexit status 1",
 		"--as visitor pod/crash":          "in the namespace \"default\"\nexit status 2",
@@ -75,9 +76,10 @@ func TestWhy(t *testing.T) {
 	}
 }
 
-// patchAsKubectl takes "-n NAMESPACE patch KIND.GROUP/NAME --type=TYPE -p PATCH", for a kind of Gateway API.
+// patchAsKubectl takes "--kubeconfig=FILE -n NAMESPACE patch KIND.GROUP/NAME --type=TYPE -p PATCH", for a kind of Gateway API.
 func (c *cluster) patchAsKubectl(args []string) {
 	c.t.Helper()
+	args = args[1:]
 	kind, name, _ := strings.Cut(args[3], ".gateway.networking.k8s.io/")
 	how := map[bool]types.PatchType{true: types.JSONPatchType, false: types.MergePatchType}[slices.Contains(args, "--type=json")]
 	c.check(c.RESTClient().Patch(how).AbsPath(gatewayAPI, "namespaces", args[1], kind+"s", name).Body([]byte(args[6])).Do(c.t.Context()).Error())
