@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/loop"
@@ -27,6 +28,20 @@ type pressureState struct {
 	collected bool
 	// victim is the Pod that is being evicted. They go one at a time.
 	victim *podState
+	// evictedAt is when the last one was, and present has the Pods of that time.
+	evictedAt time.Time
+	present   sets.Set[types.UID]
+}
+
+// reprieve returns until when a simulated node spares a Pod that may have replaced its last
+// victim, as a real one would until its next look. Without that the two would take turns for ever, at one instant.
+func (a *agent) reprieve(state *podState) (until time.Time, spared bool) {
+	until = a.pressure.evictedAt.Add(pressureInterval)
+	return until, a.Script != nil && a.env.Now().Before(until) && !a.pressure.present.Has(state.uid)
+}
+
+func (a *agent) noteEviction() {
+	a.pressure.evictedAt, a.pressure.present = a.env.Now(), sets.KeySet(a.pods)
 }
 
 func (a *agent) readings(usage *runtime.NodeUsage) map[eviction.Signal]eviction.Reading {
@@ -122,6 +137,9 @@ func (a *agent) evictOne(shortage *eviction.Shortage) loop.Step {
 			return
 		}
 		if state := a.pods[first.Pod.UID]; state != nil && state.evictable() {
+			if _, spared := a.reprieve(state); spared {
+				return
+			}
 			d := doom{
 				reason: evictedReason, message: shortage.Explain(first), disruption: true,
 				graceSeconds: a.Settings.Eviction.MaxGraceSeconds, abrupt: shortage.Grace == 0,
@@ -131,6 +149,7 @@ func (a *agent) evictOne(shortage *eviction.Shortage) loop.Step {
 			}
 			a.condemn(state, d, loop.Warning(state.pod, d.reason, "%s", d.message))
 			a.pressure.victim = state
+			a.noteEviction()
 		}
 	})
 }
@@ -140,6 +159,9 @@ func (a *agent) decideDisk(uid types.UID) (plan loop.Plan) {
 	state := a.pods[uid]
 	if state == nil || !state.evictable() {
 		return plan
+	}
+	if until, spared := a.reprieve(state); spared {
+		return loop.Plan{WakeAt: until}
 	}
 	if a.Script == nil {
 		plan.WakeAt = a.env.Now().Add(pressureInterval)
@@ -151,6 +173,7 @@ func (a *agent) decideDisk(uid types.UID) (plan loop.Plan) {
 		return err
 	}).Optional().Done(func(client.Result) {
 		if message := measured.Overrun(); message != "" && state.evictable() {
+			a.noteEviction()
 			a.condemn(state, doom{reason: evictedReason, message: message, abrupt: true}, loop.Warning(pod, evictedReason, "%s", message))
 		}
 	}))

@@ -35,12 +35,21 @@ func must[T any](value T, err error) T {
 func TestKubectl(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"needs": func(ts *testscript.TestScript, _ bool, args []string) {
+			path, err := exec.LookPath(args[0])
+			if err != nil && os.Getenv("CI") == "" {
+				ts.Value("t").(testscript.T).Skip(err)
+			}
+			ts.Check(err)
+			ts.Setenv("PATH", bin+string(os.PathListSeparator)+filepath.Dir(path))
+		}},
 		Setup: func(env *testscript.Env) error {
 			cluster, err := proa.Start(t.Context(), proa.Options{SimNodes: 2})
 			if err != nil {
 				return err
 			}
 			env.Defer(func() { _ = cluster.Close() })
+			env.Values["t"] = env.T()
 			env.Setenv("PATH", bin)
 			env.Setenv("HOME", env.WorkDir)
 			env.Setenv("KUBECONFIG", filepath.Join(env.WorkDir, "kubeconfig"))
