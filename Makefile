@@ -7,7 +7,8 @@ export CGO_ENABLED ?= 0
 # Tests get the tag too, so that they share what is compiled.
 export GOFLAGS += -tags=grpcnotrace
 
-LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+LINT = $(or $(GOLANGCI_LINT),$(CURDIR)/bin/golangci-lint)
 
 # After `sudo make`, the user's own builds must still be able to replace what is in bin.
 GIVE_BACK = @[ -z "$$SUDO_UID" ] || [ "$$(id -u)" != 0 ] || chown -hR "$$SUDO_UID:$$SUDO_GID" bin
@@ -64,13 +65,15 @@ bench:
 	@scripts/ensure-runtime bin/proa
 	bin/bench -proa bin/proa $(ARGS)
 
-## lint: go vet and golangci-lint
+## lint: go vet and golangci-lint, which is built unless GOLANGCI_LINT names it
 lint:
 	$(GO) vet ./...
+ifndef GOLANGCI_LINT
 	GOBIN=$(CURDIR)/bin $(GO) install $(LINTER)
 	$(GIVE_BACK)
-	bin/golangci-lint run
-	cd test/conformance && $(GO) vet ./... && ../../bin/golangci-lint run
+endif
+	$(LINT) run
+	cd test/conformance && $(GO) vet ./... && $(LINT) run
 
 ## cross: check Proa's types for macOS, Windows and Arm
 cross:
