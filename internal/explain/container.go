@@ -72,7 +72,7 @@ func (q *inquiry) container(c container) []Problem {
 	case last != nil && q.now.Sub(last.FinishedAt.Time) < recent:
 		// It has lasted longer than its last run did, or has failed only once.
 		outlived := q.now.Sub(last.FinishedAt.Time) > 2*last.FinishedAt.Sub(last.StartedAt.Time)+patience
-		if c.status.RestartCount > 1 && !(outlived && c.status.Ready) {
+		if c.status.RestartCount > 1 && (!outlived || !c.status.Ready) {
 			return q.ended(c, last, true)
 		}
 		q.note("%v restarted its container %s %s ago, after exit code %d (%s).", refTo(c.pod), c.Name, q.since(last.FinishedAt.Time), last.ExitCode, last.Reason)

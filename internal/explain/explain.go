@@ -83,7 +83,7 @@ func Object(ctx context.Context, source Source, now time.Time, kind string, key 
 	obj, err := q.named(kind, key)
 	if missing, is := errors.AsType[notFound](err); is && missing.Kind == "Pod" {
 		if problems := q.vanished(key); problems != nil {
-			return q.report(missing.Ref.String(), problems)
+			return q.report(missing.String(), problems)
 		}
 	}
 	if err != nil {

@@ -77,7 +77,7 @@ func (p *printer) cause(problems []Problem) {
 		if head := problem.Chain[0]; i < inFull {
 			p.problem(problem)
 		} else {
-			others = append(others, fmt.Sprintf("%s: %s", strings.TrimSuffix(head.Ref.String()+" in "+head.Namespace, " in "), problem.Summary))
+			others = append(others, fmt.Sprintf("%s: %s", strings.TrimSuffix(head.String()+" in "+head.Namespace, " in "), problem.Summary))
 		}
 	}
 	if p.list("Also ", others); others != nil {

@@ -19,7 +19,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/validation/path"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	strictjson "sigs.k8s.io/json"
@@ -145,7 +145,7 @@ func (t Type) Decode(data []byte) (obj object.Object, err error) {
 
 // nameable refuses a name that would lead to another path. Names come from users, and from the fields of objects.
 func nameable(t Type, key object.Key) error {
-	if len(slices.Concat(path.IsValidPathSegmentName(key.Namespace), path.IsValidPathSegmentName(key.Name))) > 0 {
+	if len(slices.Concat(content.IsPathSegmentName(key.Namespace), content.IsPathSegmentName(key.Name))) > 0 {
 		return apierrors.NewNotFound(t.Resource, key.Name)
 	}
 	return nil

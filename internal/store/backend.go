@@ -14,7 +14,7 @@ var ErrConflict = errors.New("the key has changed")
 // ErrUnavailable means that the backend is out of reach, and that nothing was written.
 var ErrUnavailable = errors.New("this server cannot reach the cluster's store")
 
-// ErrLater, from a Mirror, means that it has taken nothing, and may take the same later.
+// ErrLater means that a Mirror has taken nothing, and may take the same later.
 var ErrLater = errors.New("it may work later")
 
 // Backend orders commits and makes them durable. Several stores may share what stands

@@ -95,6 +95,19 @@ func (r *run) clearOut() {
 	}
 }
 
+// clearLateClaims deletes those that a StatefulSet made as it was being deleted. They are kept by design.
+func (r *run) clearLateClaims() {
+	late := where(all[*corev1.PersistentVolumeClaim](r), func(claim *corev1.PersistentVolumeClaim) bool {
+		return claim.DeletionTimestamp == nil && len(claim.OwnerReferences) == 0 && inWorkload(claim)
+	})
+	for _, claim := range late {
+		r.delete(claim, metav1.DeleteOptions{})
+	}
+	if len(late) > 0 {
+		r.converge()
+	}
+}
+
 // inWorkload leaves out what every namespace has.
 func inWorkload(obj object.Object) bool {
 	switch obj.(type) {

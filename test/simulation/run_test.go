@@ -67,7 +67,7 @@ func simulate(seed uint64, transcript io.Writer) (r *run) {
 			r.fail("panic", "%v\n%s", cause, debug.Stack())
 		}
 	}()
-	for _, phase := range []func(){r.begin, r.play, r.heal, r.converge, r.clearOut, r.converge, r.checkEmpty} {
+	for _, phase := range []func(){r.begin, r.play, r.heal, r.converge, r.clearOut, r.converge, r.clearLateClaims, r.checkEmpty} {
 		if r.failure == nil {
 			phase()
 		}

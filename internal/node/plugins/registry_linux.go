@@ -71,7 +71,7 @@ func (r *registry) run(ctx context.Context) {
 			} else if event.Has(fsnotify.Remove) || event.Has(fsnotify.Rename) {
 				r.forget(event.Name)
 			}
-		case <-r.watcher.Errors: //nolint:errcheck // whatever it is, events were lost
+		case <-r.watcher.Errors: // whatever it is, events were lost
 			r.forget(r.dir.Path(Registry))
 			r.survey(ctx, r.dir.Path(Registry))
 		}

@@ -55,7 +55,7 @@ func copyLog(ctx context.Context, path string, options runtime.LogOptions, ended
 		}
 		select {
 		case <-watcher.Events:
-		case <-watcher.Errors: //nolint:errcheck // Events were lost, which is news enough.
+		case <-watcher.Errors: // Events were lost, which is news enough.
 		case <-ended:
 			options.Follow = false
 		case <-ctx.Done():

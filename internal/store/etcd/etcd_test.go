@@ -67,7 +67,7 @@ type server struct {
 
 func open(t *testing.T, options etcd.Options) *server {
 	s, client := &server{}, must(etcd.Dial(options))
-	client.Intercept(func(real pb.KVClient) pb.KVClient { return meddler{real, &s.fate} })
+	client.Intercept(func(next pb.KVClient) pb.KVClient { return meddler{next, &s.fate} })
 	must(0, client.Found(t.Context(), []byte("keys")))
 	s.backend = etcd.Open(client, slog.New(slog.NewTextHandler(t.Output(), nil)))
 	s.Store = must(store.Open(s.backend, config))
