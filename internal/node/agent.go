@@ -79,6 +79,10 @@ type Script interface {
 	ImpliedProbe(pod *corev1.Pod, container *corev1.Container) *corev1.Probe
 	// Rescript gives running containers the usage that the Pod now states, and reports whether there is any.
 	Rescript(pod *corev1.Pod) bool
+	// PreStopTime is how long a container's hook takes, unless that is a sleep action.
+	PreStopTime(pod *corev1.Pod, container *corev1.Container) time.Duration
+	// Burden gives the machine the usage that its Node now states, and reports whether that is a change.
+	Burden(node *corev1.Node) bool
 	// ShuttingDown reports whether a Node asks for its machine's shutdown to be played.
 	ShuttingDown(node *corev1.Node) bool
 }

@@ -87,6 +87,11 @@ func (a *agent) decideHook(key hookKey) loop.Plan {
 		a.hookEnded(state, m, key.kind, nil)
 		return loop.Plan{}
 	}
+	if a.Script != nil && key.kind == preStop {
+		if due := hook.began.Add(a.Script.PreStopTime(state.pod, m.spec)); now.Before(due) {
+			return loop.Plan{WakeAt: due}
+		}
+	}
 	target := runtime.ProbeTarget{Pod: state.pod, Container: m.spec, ContainerID: key.run, Address: a.podAddress(state)}
 	effect, interrupt := interruptible(func(ctx context.Context) error { return a.Prober.Hook(ctx, target, handler) })
 	hook.interrupt = interrupt

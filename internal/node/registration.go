@@ -84,7 +84,9 @@ func (a *agent) register() {
 			return
 		}
 		if a.self.allocatable = a.nodeStatus(node.Status).Allocatable; a.Script != nil {
-			a.powerChanged(a.Script.ShuttingDown(node))
+			if a.powerChanged(a.Script.ShuttingDown(node)); a.Script.Burden(node) {
+				a.chores.Add(watchingPressure)
+			}
 		}
 		if a.wakeWaiting(); len(a.self.inUse) > 0 {
 			a.wakeUnattached()

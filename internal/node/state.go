@@ -101,6 +101,9 @@ func (n note) String() string {
 	return string(text)
 }
 
+// NoteFor returns the note of a run that no agent started, so that one keeps it.
+func NoteFor(container *corev1.Container) string { return note{Image: container.Image}.String() }
+
 func (s *podState) container(name string) *containerState {
 	for _, c := range s.containers {
 		if c.name == name {

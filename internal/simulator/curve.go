@@ -17,37 +17,49 @@ const (
 	mostCores = 10000
 )
 
-// curve is a demand for CPU over time. It starts at nothing.
-type curve struct {
+// Unit is what the amounts of a curve count.
+type Unit struct {
+	Name string
+	Most int
+	// Examples are amounts, and Example a whole curve.
+	Examples, Example string
+}
+
+// Curve is a demand over time. It starts at nothing.
+type Curve struct {
 	points []point
 	// period, if set, is when it begins again.
 	period time.Duration
 }
 
 type point struct {
-	at         time.Duration
-	millicores int64
+	at          time.Duration
+	thousandths int64
 	// ramp has the demand reach this point along a line, and not by a jump.
 	ramp bool
 }
 
-// parseCurve reads one such as "500m, 5m=4, 20m~1, 1h=repeat". Commas or lines part the points.
-func parseCurve(text string) (c curve, err error) {
+func parseCurve(text string) (Curve, error) {
+	return ParseCurve(text, Unit{"CPUs", mostCores, "250m or 4", "500m, 5m=4, 20m~1, 1h=repeat"})
+}
+
+// ParseCurve reads one such as "500m, 5m=4, 20m~1, 1h=repeat". Commas or lines part the points.
+func ParseCurve(text string, unit Unit) (c Curve, err error) {
 	for entry := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == '\n' }) {
 		if entry = strings.TrimSpace(entry); entry == "" {
 			continue
 		}
-		if err := c.add(entry); err != nil {
-			return curve{}, fmt.Errorf("%.100q: %w", entry, err)
+		if err := c.add(entry, unit); err != nil {
+			return Curve{}, fmt.Errorf("%.100q: %w", entry, err)
 		}
 	}
 	if len(c.points) == 0 {
-		return curve{}, errors.New(`it has no amount: write as in "500m, 5m=4, 20m~1, 1h=repeat"`)
+		return Curve{}, fmt.Errorf("it has no amount: write as in %q", unit.Example)
 	}
 	return c, nil
 }
 
-func (c *curve) add(entry string) (err error) {
+func (c *Curve) add(entry string, unit Unit) (err error) {
 	p, amount := point{}, entry
 	if i := strings.IndexAny(entry, "=~"); i >= 0 {
 		if p.at, err = time.ParseDuration(strings.TrimSpace(entry[:i])); err != nil || p.at < 0 || p.at%time.Second != 0 {
@@ -66,17 +78,17 @@ func (c *curve) add(entry string) (err error) {
 		c.period = p.at
 		return nil
 	}
-	cores, err := wire.ParseQuantity(amount)
-	if err != nil || cores.Sign() < 0 || cores.AsApproximateFloat64() > mostCores {
-		return fmt.Errorf("an amount is up to %d CPUs, as in 250m or 4", mostCores)
+	parsed, err := wire.ParseQuantity(amount)
+	if err != nil || parsed.Sign() < 0 || parsed.AsApproximateFloat64() > float64(unit.Most) {
+		return fmt.Errorf("an amount is up to %d %s, as in %s", unit.Most, unit.Name, unit.Examples)
 	}
-	p.millicores = cores.MilliValue()
+	p.thousandths = parsed.MilliValue()
 	c.points = append(c.points, p)
 	return nil
 }
 
-// at returns the demand at some age of the curve, and for how long that holds: 0 is for good.
-func (c curve) at(age time.Duration) (millicores int64, holds time.Duration) {
+// At returns the demand at some age of the curve, and for how long that holds: 0 is for good.
+func (c Curve) At(age time.Duration) (thousandths int64, holds time.Duration) {
 	if c.period > 0 {
 		age %= c.period
 	}
@@ -87,10 +99,13 @@ func (c curve) at(age time.Duration) (millicores int64, holds time.Duration) {
 			last = next
 		case next.ramp:
 			covered := float64(age-last.at) / float64(next.at-last.at)
-			return last.millicores + int64(covered*float64(next.millicores-last.millicores)), min(next.at-age, rampStep)
+			return last.thousandths + int64(covered*float64(next.thousandths-last.thousandths)), min(next.at-age, rampStep)
 		default:
-			return last.millicores, next.at - age
+			return last.thousandths, next.at - age
 		}
 	}
-	return last.millicores, max(c.period-age, 0)
+	return last.thousandths, max(c.period-age, 0)
 }
+
+// Last returns the age of the last point.
+func (c Curve) Last() time.Duration { return max(c.period, c.points[len(c.points)-1].at) }

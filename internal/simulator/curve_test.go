@@ -25,7 +25,7 @@ func TestCurves(t *testing.T) {
 		c, err := parseCurve(text)
 		var steps []string
 		for minute := range time.Duration(4) {
-			steps = append(steps, fmt.Sprint(c.at(minute*time.Minute)))
+			steps = append(steps, fmt.Sprint(c.At(minute*time.Minute)))
 		}
 		if got := strings.Join(steps, ", "); err == nil && got != want || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %s, %v", text, got, err)

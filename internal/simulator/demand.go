@@ -29,7 +29,7 @@ type workload struct {
 type demand struct {
 	uid      types.UID
 	text     string
-	curve    curve
+	curve    Curve
 	began    time.Time
 	selector labels.Selector
 	// nodes holds where the Pods are that have a share.
@@ -111,7 +111,7 @@ func (d *demands) decide(key workload) (plan loop.Plan) {
 		}
 	}
 	var ready []*corev1.Pod
-	total, holds := playing.curve.at(now.Sub(playing.began))
+	total, holds := playing.curve.At(now.Sub(playing.began))
 	switch {
 	case text == "":
 		d.pods.Release(key)

@@ -3,6 +3,7 @@
 package simulator
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -58,6 +59,8 @@ type Simulator struct {
 	Agents Agents
 	// Scripts say how Pods behave, where their annotations do not.
 	Scripts sim.Scripts
+	// Inherited, if set, returns the Pods that a node runs already, as in a copy of another cluster.
+	Inherited func(node *corev1.Node) []*corev1.Pod
 
 	mu       sync.Mutex
 	machines map[string]*machine
@@ -141,13 +144,17 @@ func mistakeIn(node *corev1.Node) string {
 	for key, value := range node.Annotations {
 		switch {
 		case !strings.HasPrefix(key, "sim.proa/"), key == GroupAnnotation:
-		case key != FailedAnnotation && key != sim.ShuttingDownAnnotation && key != DevicesAnnotation:
+		case key != FailedAnnotation && key != sim.ShuttingDownAnnotation && key != DevicesAnnotation && key != sim.MemoryAnnotation:
 			mistakes = append(mistakes, "The annotation "+key+" means nothing on a Node: did you mean "+FailedAnnotation+"?")
 		case !Simulated(node):
 			mistakes = append(mistakes, "The annotation "+key+" acts only on a simulated node")
 		case key == DevicesAnnotation:
 			if _, err := parseDevices(value); err != nil {
 				mistakes = append(mistakes, "The annotation "+key+" has "+err.Error())
+			}
+		case key == sim.MemoryAnnotation:
+			if _, err := sim.BurdenOf(node); err != nil {
+				mistakes = append(mistakes, "The annotation "+key+": "+err.Error())
 			}
 		case value != "true" && value != "false":
 			mistakes = append(mistakes, "The annotation "+key+` must be "true" or "false"`)
@@ -198,6 +205,14 @@ func complete(found *corev1.Node, given slot) *corev1.Node {
 
 var systemInfo = corev1.NodeSystemInfo{OperatingSystem: "linux", Architecture: goruntime.GOARCH, OSImage: "Simulated"}
 
+// infoOf lets a Node's labels choose its system.
+func infoOf(found *corev1.Node) corev1.NodeSystemInfo {
+	info := systemInfo
+	info.OperatingSystem = cmp.Or(found.Labels[corev1.LabelOSStable], info.OperatingSystem)
+	info.Architecture = cmp.Or(found.Labels[corev1.LabelArchStable], info.Architecture)
+	return info
+}
+
 // power brings a machine in line with its Node, which may be nil.
 func (s *Simulator) power(name string, found *corev1.Node) {
 	s.mu.Lock()
@@ -216,7 +231,11 @@ func (s *Simulator) power(name string, found *corev1.Node) {
 	given := s.slots.of(name)
 	if m == nil || m.node != found.UID {
 		m = &machine{node: found.UID, runtime: sim.New(s.Clock, given.podRange(), &s.Scripts)}
-		s.machines[name] = m
+		if s.machines[name] = m; s.Inherited != nil && Powered(found) {
+			for _, pod := range s.Inherited(found) {
+				m.runtime.Inherit(pod, node.NoteFor)
+			}
+		}
 	}
 	if !m.on && Powered(found) {
 		missing := maps.Clone(defaultCapacity)
@@ -226,7 +245,7 @@ func (s *Simulator) power(name string, found *corev1.Node) {
 		})
 		s.Agents.AddNode(node.Config{
 			Name: name, Registered: true, Addresses: []netip.Addr{given.address()}, PodRanges: []netip.Prefix{given.podRange()},
-			Capacity: missing, Info: systemInfo,
+			Capacity: missing, Info: infoOf(found),
 			Runtime: m.runtime, Prober: m.runtime, Script: m.runtime, Volumes: volume.Nowhere{},
 		})
 		m.on = true

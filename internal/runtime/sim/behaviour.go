@@ -39,7 +39,11 @@ func (r *Runtime) Probe(_ context.Context, target runtime.ProbeTarget) runtime.P
 		return runtime.ProbeResult{Message: err.Error(), Holds: Never}
 	}
 	var age time.Duration
-	_ = r.with(target.ContainerID, func(probed *run) { age = r.clock.Now().Sub(probed.StartedAt) }) // never fails
+	_ = r.with(target.ContainerID, func(probed *run) { // never fails
+		if age = r.clock.Now().Sub(probed.StartedAt); probed.cameReady && script.readyAfter < Never {
+			script.readyAfter = 0
+		}
+	})
 
 	turnsAt, passesBefore := script.readyAfter, false
 	if target.Probe == target.Container.LivenessProbe {
@@ -79,6 +83,12 @@ func (r *Runtime) PowerOff() {
 	for pod := range r.sandboxes {
 		r.stopSandbox(pod)
 	}
+}
+
+// PreStopTime implements node.Script.
+func (r *Runtime) PreStopTime(pod *corev1.Pod, container *corev1.Container) time.Duration {
+	script, _ := r.scripts.of(pod, container)
+	return script.preStop
 }
 
 // Hook implements runtime.Prober. It takes no time.

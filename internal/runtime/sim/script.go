@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -26,6 +27,9 @@ const AnnotationPrefix = "sim.proa/"
 // ShuttingDownAnnotation plays the shutdown of a Node's machine.
 const ShuttingDownAnnotation = AnnotationPrefix + "shutting-down"
 
+// MemoryAnnotation gives a Node the memory that is used outside its Pods.
+const MemoryAnnotation = AnnotationPrefix + "memory"
+
 // Never is longer than any run, and short enough to add to a time.
 const Never = time.Duration(math.MaxInt64 / 2)
 
@@ -46,10 +50,25 @@ type script struct {
 	diskBytes int64
 	// failingHook is "post-start" or "pre-stop", if one fails.
 	failingHook string
+	preStop     time.Duration
+}
+
+// Habits are how a container behaves where no annotation says otherwise.
+type Habits struct {
+	StartAfter, ReadyAfter, StopAfter time.Duration
+	// RunFor is zero for a container that does as it would without habits.
+	RunFor   time.Duration
+	ExitCode int32
+	// PreStop is how long a hook takes that is not a sleep action.
+	PreStop            time.Duration
+	Millicores, Memory int64
 }
 
 // Scripts gives Pods annotations that they do not have. It is safe for concurrent use.
 type Scripts struct {
+	// Habits, if set before any node runs, is asked about each container.
+	Habits func(*corev1.Pod, *corev1.Container) Habits
+
 	mu    sync.RWMutex
 	rules []rule
 }
@@ -61,7 +80,7 @@ type rule struct {
 
 // Add scripts the Pods that a selector matches. It takes the place of earlier scripts for them.
 func (s *Scripts) Add(selector labels.Selector, annotations map[string]string) error {
-	if _, err := read(annotations, &corev1.Pod{}, &corev1.Container{}); err != nil {
+	if _, err := read(Habits{}, annotations, &corev1.Pod{}, &corev1.Container{}); err != nil {
 		return err
 	}
 	s.mu.Lock()
@@ -71,26 +90,34 @@ func (s *Scripts) Add(selector labels.Selector, annotations map[string]string) e
 }
 
 func (s *Scripts) of(pod *corev1.Pod, container *corev1.Container) (script, error) {
+	var habits Habits
+	if s.Habits != nil {
+		habits = s.Habits(pod, container)
+	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	for _, r := range slices.Backward(s.rules) {
 		if r.selector.Matches(labels.Set(pod.Labels)) {
 			merged := maps.Clone(r.annotations)
 			maps.Copy(merged, pod.Annotations)
-			return read(merged, pod, container)
+			return read(habits, merged, pod, container)
 		}
 	}
-	return read(pod.Annotations, pod, container)
+	return read(habits, pod.Annotations, pod, container)
 }
 
-func read(annotations map[string]string, pod *corev1.Pod, container *corev1.Container) (script, error) {
-	s := script{runFor: Never, liveFor: Never}
+func read(habits Habits, annotations map[string]string, pod *corev1.Pod, container *corev1.Container) (script, error) {
+	s := script{
+		startAfter: habits.StartAfter, readyAfter: habits.ReadyAfter, stopAfter: habits.StopAfter, preStop: habits.PreStop,
+		runFor: cmp.Or(habits.RunFor, Never), exitCode: habits.ExitCode, liveFor: Never,
+		usage: runtime.Usage{Millicores: habits.Millicores, WorkingSet: habits.Memory},
+	}
 	named := func(name string) func(corev1.Container) bool {
 		return func(c corev1.Container) bool { return c.Name == name }
 	}
 	runsOnce := ptr.Deref(container.RestartPolicy, "") != corev1.ContainerRestartPolicyAlways && slices.ContainsFunc(pod.Spec.InitContainers, named(container.Name))
 	if runsOnce {
-		s.runFor = 0
+		s.runFor = habits.RunFor
 	}
 	var keys []string
 	for key := range annotations {
@@ -117,7 +144,7 @@ func read(annotations map[string]string, pod *corev1.Pod, container *corev1.Cont
 		}
 	}
 	timed := func(key string) bool { return strings.HasPrefix(key, AnnotationPrefix+"run-for") }
-	if s.exitCode != 0 && !runsOnce && !slices.ContainsFunc(keys, timed) {
+	if s.exitCode != 0 && !runsOnce && habits.RunFor == 0 && !slices.ContainsFunc(keys, timed) {
 		return s, fmt.Errorf("annotation %[1]sexit-code: it needs %[1]srun-for, or the container never exits", AnnotationPrefix)
 	}
 	return s, nil

@@ -40,6 +40,8 @@ type Runtime struct {
 	shares    map[types.UID]Share
 	// endedCPU is what the runs that are over have used.
 	endedCPU time.Duration
+	// burden is the memory that is used outside the Pods.
+	burden int64
 }
 
 type run struct {
@@ -48,6 +50,8 @@ type run struct {
 	timers                []func()
 	cpuLimit, memoryLimit int64
 	outOfMemory           bool
+	// cameReady is set for an inherited run that was ready, however young it is.
+	cameReady bool
 	// earlierCPU is what it had used by usageSince, when its rate last changed.
 	earlierCPU time.Duration
 	usageSince time.Time
@@ -174,12 +178,16 @@ func (r *Runtime) StartContainer(_ context.Context, spec runtime.ContainerSpec) 
 		Pod: spec.Pod.UID, Name: spec.Container.Name, Attempt: spec.Attempt, Note: spec.Note,
 		Image: spec.Image.Name, ImageID: spec.Image.ID, StartedAt: r.clock.Now(),
 	}}
-	r.runs[started.ID] = started
-	started.memoryLimit, started.usageSince = spec.Container.Resources.Limits.Memory().Value(), started.StartedAt
-	started.cpuLimit = spec.Container.Resources.Limits.Cpu().MilliValue()
-	r.enforceLimit(started)
-	r.endAfter(started, script.runFor, script.exitCode)
+	r.begin(started, spec.Container)
 	return started.Container, nil
+}
+
+func (r *Runtime) begin(started *run, spec *corev1.Container) {
+	r.runs[started.ID] = started
+	started.memoryLimit, started.usageSince = spec.Resources.Limits.Memory().Value(), r.clock.Now()
+	started.cpuLimit = spec.Resources.Limits.Cpu().MilliValue()
+	r.enforceLimit(started)
+	r.endAfter(started, started.script.runFor, started.script.exitCode)
 }
 
 const killedCode = 128 + 9

@@ -108,7 +108,28 @@ func (r *Runtime) NodeUsage(context.Context) (usage runtime.NodeUsage, _ error) 
 	}
 	usage.CPU += r.endedCPU
 	usage.Pods = usage.Usage
+	add(&usage.Usage, runtime.Usage{WorkingSet: r.burden})
 	return usage, nil
+}
+
+// BurdenOf returns the memory that a Node says is used outside its Pods.
+func BurdenOf(node *corev1.Node) (int64, error) {
+	var stated script
+	text, has := node.Annotations[MemoryAnnotation]
+	if !has {
+		return 0, nil
+	}
+	err := stated.set("memory", text)
+	return stated.usage.WorkingSet, err
+}
+
+// Burden implements node.Script.
+func (r *Runtime) Burden(node *corev1.Node) (changed bool) {
+	bytes, _ := BurdenOf(node) // the simulator tells of a mistake
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	changed, r.burden = r.burden != bytes, bytes
+	return changed
 }
 
 // PodUsage implements runtime.Meter.

@@ -1,0 +1,15 @@
+# yaml-language-server: $schema=../../docs/rehearsal.schema.json
+# Fails: the scheduler favours the roomy nodes, and they are all in one zone.
+name: A zone dies, without spread
+start:
+  nodes:
+    - {name: large, count: 4, cpu: 16, zones: [b]}
+    - {name: small, count: 2, cpu: 4, zones: [a, c]}
+  manifests: [manifests/web.yaml]
+timeline:
+  - {demand: service/web, curve: 300, perPod: 100}
+  - {at: 1m, lose: zone=b}
+duration: 10m
+expect:
+  - {available: deployment/web, atLeast: 4}
+  - {lostRequests: service/web, atMost: 5%}
