@@ -9,7 +9,7 @@ pods:
   - {of: job/finetune, runFor: 30m}
 timeline:
   - {apply: manifests/sweep.yaml}
-  - {at: 21m, apply: manifests/finetune.yaml}
+  - {at: 1m, apply: manifests/finetune.yaml}
 duration: 80m
 expect:
   - {pending: job/finetune, atMost: 10m}

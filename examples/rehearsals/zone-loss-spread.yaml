@@ -3,7 +3,7 @@
 name: A zone dies, with spread
 start:
   nodes:
-    - {name: large, count: 4, cpu: 16, zones: [b]}
+    - {name: large, count: 6, cpu: 16, zones: [b]}
     - {name: small, count: 2, cpu: 4, zones: [a, c]}
   manifests: [manifests/web-spread.yaml]
 timeline:

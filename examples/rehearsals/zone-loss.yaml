@@ -1,9 +1,9 @@
 # yaml-language-server: $schema=../../docs/rehearsal.schema.json
-# Fails: the scheduler favours the roomy nodes, and they are all in one zone.
+# Fails: most nodes are in one zone, and the scheduler has put half the Pods there.
 name: A zone dies, without spread
 start:
   nodes:
-    - {name: large, count: 4, cpu: 16, zones: [b]}
+    - {name: large, count: 6, cpu: 16, zones: [b]}
     - {name: small, count: 2, cpu: 4, zones: [a, c]}
   manifests: [manifests/web.yaml]
 timeline:

@@ -22,7 +22,8 @@ import (
 type census struct {
 	*run
 	// changes gathers between measures, since a subscriber may not read the store.
-	changes []change
+	changes               []change
+	changed, nodesChanged bool
 	// version moves with each measure that finds any.
 	version int
 	// measured is false until the first measure is over.
@@ -72,7 +73,7 @@ type workload struct {
 }
 
 func newCensus(r *run) *census {
-	c := &census{run: r, pods: map[types.UID]*member{}, nodes: map[string]*corev1.Node{}, byRef: map[scenario.Ref]*workload{}}
+	c := &census{run: r, changed: true, nodesChanged: true, pods: map[types.UID]*member{}, nodes: map[string]*corev1.Node{}, byRef: map[scenario.Ref]*workload{}}
 	for i := range r.Pods {
 		c.unmatched = append(c.unmatched, &r.Pods[i].Of)
 	}
@@ -90,17 +91,14 @@ func newCensus(r *run) *census {
 	return c
 }
 
-func (c *census) update() {
-	if len(c.changes) == 0 && c.measured {
-		return
-	}
-	nodesChanged := !c.measured
+// absorb takes in the changes, which may not be the last of their instant.
+func (c *census) absorb() {
 	for _, each := range c.changes {
 		switch latest := cmp.Or(each.obj, each.old); kinds.Of(latest) {
 		case kinds.Pod:
 			c.podChanged(latest.(*corev1.Pod), each)
 		case kinds.Node:
-			nodesChanged = true
+			c.nodesChanged = true
 			c.nodeChanged(latest.(*corev1.Node), each)
 		case kinds.EndpointSlice, kinds.HorizontalPodAutoscaler:
 		default:
@@ -110,10 +108,18 @@ func (c *census) update() {
 			c.narrate(each)
 		}
 	}
+	c.changed, c.changes = c.changed || len(c.changes) > 0, c.changes[:0]
+}
+
+// update brings the counts up to date.
+func (c *census) update() {
+	if c.absorb(); !c.changed {
+		return
+	}
 	for _, w := range c.stale {
 		c.count(w)
 	}
-	if nodesChanged {
+	if c.nodesChanged {
 		c.countNodes()
 	}
 	waiting := 0
@@ -124,7 +130,7 @@ func (c *census) update() {
 	}
 	c.podReport.Pending.Add(c.elapsed(), float64(waiting))
 	c.podReport.Total.Add(c.elapsed(), float64(len(c.pods)))
-	c.changes, c.stale, c.version = c.changes[:0], c.stale[:0], c.version+1
+	c.changed, c.nodesChanged, c.stale, c.version = false, false, c.stale[:0], c.version+1
 }
 
 // sweep ends a measure.

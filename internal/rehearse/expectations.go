@@ -111,7 +111,7 @@ func (j *judge) describeAvailable(w *workload) string {
 func (j *judge) readSpan(s *span, object scenario.Ref, ended, lasts string, overdue bool) {
 	now, limit := j.clock.Now(), j.AtMost.Duration()
 	length, ref := s.length(now), scenario.RefTo(s.of)
-	r := reading{object: object, badness: length.Seconds(), ongoing: s.until.IsZero(), restates: !s.until.IsZero()}
+	r := reading{object: object, badness: length.Seconds(), ongoing: s.until.IsZero()}
 	r.describe = func() string {
 		if s.until.IsZero() {
 			return fmt.Sprintf(lasts, ref, scenario.Duration(length))
@@ -181,7 +181,7 @@ func (j *judge) readLosses(last bool) {
 			if lost == 0 {
 				return fmt.Sprintf("%v served all of %s requests", t.service, report.Number(math.Round(t.total.sent)))
 			}
-			return fmt.Sprintf("%v lost %s of %s requests (%s%%): %s", t.service, report.Number(lost), report.Number(math.Round(t.total.sent)), report.Number(100*lost/t.total.sent), t.causes())
+			return fmt.Sprintf("%v lost %s of %s requests (%s%%), %s", t.service, report.Number(lost), report.Number(math.Round(t.total.sent)), report.Number(100*lost/t.total.sent), t.causes())
 		}}
 		if lost > allowed || r.ongoing && lost >= allowed && !last {
 			r.brokenAt = j.clock.Now()

@@ -12,7 +12,7 @@ import (
 const (
 	// mostExplained bounds the breaches of one expectation that `why` is asked about.
 	mostExplained = 5
-	// firstRecheck is the wait before `why` is asked again. The cluster learns of some trouble late.
+	// firstRecheck is the wait before `why` is asked again, unless something happens. The cluster learns of some trouble late.
 	firstRecheck, longestRecheck = 10 * time.Second, 5 * time.Minute
 )
 
@@ -67,6 +67,8 @@ type breach struct {
 	why          *explain.Report
 	whyAt, askAt time.Time
 	wait         time.Duration
+	// news is how long the journal was at the last asking.
+	news int
 }
 
 func (j *judge) see(r reading) {
@@ -87,9 +89,10 @@ func (j *judge) update(last bool) error {
 	j.read(last)
 	for _, b := range j.breaches[:min(len(j.breaches), mostExplained)] {
 		suspects := b.suspects
-		if b.suspects = nil; suspects == nil || b.why != nil && len(b.why.Problems) > 0 || !last && !j.reached(b.askAt) {
+		if b.suspects = nil; suspects == nil || b.why != nil && len(b.why.Problems) > 0 || !last && b.news == len(j.journal.entries) && !j.reached(b.askAt) {
 			continue
 		}
+		b.news = len(j.journal.entries)
 		why, err := j.why(suspects())
 		if err != nil {
 			return err

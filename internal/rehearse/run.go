@@ -113,6 +113,7 @@ func (r *run) advance() error {
 // settled reports whether there was nothing to do at this instant but to measure.
 func (r *run) settled() (idle bool, err error) {
 	r.tellProgress()
+	r.census.absorb()
 	before := r.cluster.API.Revision()
 	for i := 0; i < len(r.tasks); i++ {
 		if done, err := r.tasks[i](); err != nil {
@@ -133,7 +134,7 @@ func (r *run) settled() (idle bool, err error) {
 
 func (r *run) tellProgress() {
 	if r.progress != nil {
-		r.progress(Progress{r.seed, r.clock.Now().Sub(r.began), r.end.Sub(r.began)})
+		r.progress(Progress{r.seed, min(r.clock.Now().Sub(r.began), r.end.Sub(r.began)), r.end.Sub(r.began)})
 	}
 }
 

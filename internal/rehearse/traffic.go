@@ -79,7 +79,7 @@ func (r *run) demand(step scenario.Step) error {
 	t, now := r.traffic[i], r.clock.Now()
 	t.step, t.from, t.due = step, now, now
 	r.extend(now.Add(step.Curve.Last()))
-	r.journal.step("Send requests to %v: %v a second", t.service, step.Curve)
+	r.journal.step("Demand on %v, in requests a second: %v", t.service, step.Curve)
 	return nil
 }
 
@@ -192,7 +192,9 @@ func (t *traffic) share(node string, pod types.UID, share sim.Share) {
 func (t *traffic) causes() string {
 	var parts []string
 	for way, words := range [ways]string{"sent to Pods that had stopped", "sent to Pods that were Ready but still starting", "beyond what the Pods could serve", "with no endpoint to go to"} {
-		if lost := math.Round(t.total.lost[way]); lost > 0 {
+		if lost := math.Round(t.total.lost[way]); lost == math.Round(t.total.allLost()) {
+			return "all " + words
+		} else if lost > 0 {
 			parts = append(parts, fmt.Sprint(report.Number(lost), " ", words))
 		}
 	}

@@ -28,8 +28,9 @@ type Lister interface {
 type reading struct {
 	from    Lister
 	objects []object.Object
-	// tried and whole hold the kinds that were asked for, and those that were read.
-	tried, whole sets.Set[schema.GroupKind]
+	// wanted queues the kinds that objects depend on. named holds all that ever were in it, and whole those that were read.
+	wanted       []schema.GroupKind
+	named, whole sets.Set[schema.GroupKind]
 	denied       []string
 }
 
@@ -39,7 +40,7 @@ func Live(ctx context.Context, from Lister, now func() time.Time) (*Copy, error)
 	if err != nil {
 		return nil, err
 	}
-	r := &reading{from: from, tried: sets.New[schema.GroupKind](), whole: sets.New[schema.GroupKind]()}
+	r := &reading{from: from, named: sets.New[schema.GroupKind](), whole: sets.New[schema.GroupKind]()}
 	// What is owned is read before its owner, so that nothing made meanwhile seems an orphan.
 	rank := func(t inspect.Type) int {
 		return -slices.Index([]*kinds.Kind{kinds.Job, kinds.ControllerRevision, kinds.ReplicaSet, kinds.Pod, kinds.EndpointSlice, kinds.ResourceClaim}, t.Builtin)
@@ -51,16 +52,10 @@ func Live(ctx context.Context, from Lister, now func() time.Time) (*Copy, error)
 			}
 		}
 	}
-	for i := 0; i < len(r.objects); i++ {
-		for _, kind := range dependencies(r.objects[i]) {
-			if r.tried.Has(kind) {
-				continue
-			}
-			r.tried.Insert(kind)
-			if t, found := served.OfKind(kind.Group+"/", kind.Kind); found && t.Builtin == nil && r.defines(t) {
-				if err := r.read(ctx, t); err != nil {
-					return nil, err
-				}
+	for ; len(r.wanted) > 0; r.wanted = r.wanted[1:] {
+		if t, found := served.OfKind(r.wanted[0].Group+"/", r.wanted[0].Kind); found && t.Builtin == nil && slices.ContainsFunc(r.objects, defines(t)) {
+			if err := r.read(ctx, t); err != nil {
+				return nil, err
 			}
 		}
 	}
@@ -71,24 +66,31 @@ func Live(ctx context.Context, from Lister, now func() time.Time) (*Copy, error)
 	return c, c.build(r.objects, r.whole)
 }
 
-func (r *reading) defines(t inspect.Type) bool {
-	return slices.ContainsFunc(r.objects, func(obj object.Object) bool {
+func defines(t inspect.Type) func(object.Object) bool {
+	return func(obj object.Object) bool {
 		return obj.GetName() == t.Resource.String() && obj.GetObjectKind().GroupVersionKind().Kind == kinds.CustomResourceDefinition.Kind
-	})
+	}
 }
 
 func (r *reading) read(ctx context.Context, t inspect.Type) error {
-	kind := schema.GroupKind{Group: t.Group, Kind: t.Kind}
-	r.tried.Insert(kind)
 	objects, _, err := r.from.List(ctx, t, "")
 	switch {
 	case apierrors.IsForbidden(err) && (t.Builtin == nil || !essential(t.Builtin)):
-		r.denied = append(r.denied, t.Resource.String())
+		// Without its definition, the garbage collector leaves what such an object owns alone.
+		r.denied, r.objects = append(r.denied, t.Resource.String()), slices.DeleteFunc(r.objects, defines(t))
 	case err != nil:
 		return fmt.Errorf("copying the cluster's %s: %w", t.Resource, err)
 	default:
 		r.objects = append(r.objects, objects...)
-		r.whole.Insert(kind)
+		r.whole.Insert(schema.GroupKind{Group: t.Group, Kind: t.Kind})
+	}
+	for _, obj := range objects {
+		for _, kind := range dependencies(obj) {
+			if !r.named.Has(kind) {
+				r.named.Insert(kind)
+				r.wanted = append(r.wanted, kind)
+			}
+		}
 	}
 	return nil
 }

@@ -83,14 +83,9 @@ func bears(kind *kinds.Kind) bool {
 func (c *Copy) build(objects []object.Object, whole sets.Set[schema.GroupKind]) error {
 	layout := api.NewLayout()
 	c.uids = sets.New[types.UID]()
-	known := sets.New[schema.GroupKind]()
+	builtin := sets.New[schema.GroupKind]()
 	for _, kind := range kinds.Builtin {
-		known.Insert(kind.GroupVersionKind().GroupKind())
-	}
-	for _, obj := range objects {
-		if definition, is := obj.(*apiextensionsv1.CustomResourceDefinition); is {
-			known.Insert(schema.GroupKind{Group: definition.Spec.Group, Kind: definition.Spec.Names.Kind})
-		}
+		builtin.Insert(kind.GroupVersionKind().GroupKind())
 	}
 	for _, obj := range objects {
 		if why, skip := callsOut(obj); skip {
@@ -101,7 +96,7 @@ func (c *Copy) build(objects []object.Object, whole sets.Set[schema.GroupKind]) 
 		}
 		// The garbage collector would take an owner that was not copied for one that is gone.
 		obj.SetOwnerReferences(slices.DeleteFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
-			return known.Has(kindOf(ref)) && !whole.Has(kindOf(ref))
+			return builtin.Has(kindOf(ref)) && !whole.Has(kindOf(ref))
 		}))
 		// As at kubectl's first apply on the server, so that a field which a manifest drops goes.
 		_ = csaupgrade.UpgradeManagedFields(obj, sets.New("kubectl-client-side-apply", "helm", "argocd-controller"), Manager) // if not, it stays

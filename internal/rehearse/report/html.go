@@ -43,7 +43,7 @@ func (r *Report) WriteHTML(to io.Writer) error {
 	for _, each := range r.plots() {
 		p.plot(each, r)
 	}
-	p.add(`</section>`)
+	p.add(`</section><div class="key"><span class="step">a step</span><span class="broken">an expectation breaks</span></div>`)
 	if n := len(r.touched()) - pagePlots; n > 0 {
 		p.add(`<p class="aside">%s more changed. The JSON has them all.</p>`, plural(float64(n), "workload"))
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/proa-project/proa/internal/explain"
 )
 
 func (r *Report) broken() (n int) {
@@ -83,9 +85,15 @@ func (b Breach) explanation(colour bool) string {
 	case b.Why == nil:
 		return ""
 	case len(b.Why.Problems) == 0:
-		return strings.Join(append([]string{fmt.Sprintf("At %v, `proa why` saw no fault in %s.", b.Why.At, harmless(b.Why.Subject))}, mapped(b.Why.Notes, harmless)...), "\n") + "\n"
+		return strings.Join(append([]string{fmt.Sprintf("At %v, proa why saw no fault in %s.", b.Why.At, harmless(b.Why.Subject))}, mapped(b.Why.Notes, harmless)...), "\n") + "\n"
 	}
-	return fmt.Sprintf("At %v, `proa why %s` said:\n", b.Why.At, harmless(b.Why.Subject)) + b.Why.Text(colour)
+	// A lost zone has one for each of its nodes.
+	brief := *b.Why.Report
+	brief.Problems = slices.CompactFunc(slices.Clone(brief.Problems), func(a, b explain.Problem) bool { return a.Cause == b.Cause })
+	if n := len(b.Why.Problems) - len(brief.Problems); n > 0 {
+		brief.Notes = append([]string{fmt.Sprintf("-o json has %d more of the same cause.", n)}, brief.Notes...)
+	}
+	return fmt.Sprintf("At %v, proa why %s said:\n", b.Why.At, harmless(b.Why.Subject)) + brief.Text(colour)
 }
 
 func mapped(all []string, change func(string) string) (changed []string) {
