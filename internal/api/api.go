@@ -39,6 +39,9 @@ type Config struct {
 	AddOn admission.Plugin
 	// Authentication needs only its keys and its log.
 	Authentication authn.Config
+	// Unserved says that no client will connect, so what only they use need not be kept: the history
+	// for watches, and the owners of statuses and of objects that nobody has applied.
+	Unserved bool
 }
 
 // API is safe for concurrent use.
@@ -55,6 +58,7 @@ type API struct {
 	serviceRanges serviceRanges
 	catalogs      catalogs
 	admission     []admission.Plugin
+	unserved      bool
 	// bookmarked maps each *Watcher that allows bookmarks to the function that wakes it.
 	bookmarked sync.Map
 }
@@ -62,9 +66,13 @@ type API struct {
 // Open loads the backend's objects, and makes those that every cluster has. It closes the
 // backend if it fails.
 func Open(ctx context.Context, config Config) (*API, error) {
-	a := &API{now: config.Now, random: rand.New(config.Random), serviceRanges: config.ServiceRanges}
+	a := &API{now: config.Now, random: rand.New(config.Random), serviceRanges: config.ServiceRanges, unserved: config.Unserved}
+	stored := store.Config{Collections: builtinCollections(), Custom: customCodec, Now: config.Now, Hold: config.Hold}
+	if config.Unserved {
+		stored.Now = nil
+	}
 	var err error
-	if a.store, err = store.Open(config.Backend, store.Config{Collections: builtinCollections(), Custom: customCodec, Now: config.Now, Hold: config.Hold}); err == nil {
+	if a.store, err = store.Open(config.Backend, stored); err == nil {
 		err = a.start(ctx, config)
 	}
 	if err != nil {

@@ -37,7 +37,7 @@ func (w *attempt) create(obj object.Object, track bool) error {
 	obj.SetDeletionTimestamp(nil)
 	obj.SetDeletionGracePeriodSeconds(nil)
 	obj.SetSelfLink("")
-	if track {
+	if track && !w.api.unserved {
 		ownership.Update(obj, nil, w.writer())
 	}
 	if err := w.admit(mutating, obj, nil); err != nil {

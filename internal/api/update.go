@@ -23,7 +23,9 @@ func (w *attempt) update(current *store.Record, old object.Object) error {
 	}
 	obj.GetObjectKind().SetGroupVersionKind(w.Kind.GroupVersionKind())
 	w.Kind.Default(obj)
-	if w.PatchType != types.ApplyYAMLPatchType {
+	if w.api.unserved && w.Subresource == "status" {
+		obj.SetManagedFields(old.GetManagedFields())
+	} else if w.PatchType != types.ApplyYAMLPatchType {
 		ownership.Update(obj, old, w.writer())
 	}
 	if err := w.admit(mutating, obj, old); err != nil {

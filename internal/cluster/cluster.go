@@ -104,6 +104,8 @@ type Config struct {
 	Log          *slog.Logger
 	// Charter, if set, returns what a snapshot needs besides the objects.
 	Charter func() backup.Charter
+	// Unserved is the API's. Serve must then not be called.
+	Unserved bool
 	// Trespass, if set, hears of each read that a component makes outside its subscriptions.
 	Trespass func(error)
 }
@@ -159,7 +161,7 @@ func (c *Cluster) open(ctx context.Context) (err error) {
 	}
 	c.API, err = api.Open(ctx, api.Config{
 		Backend: c.encrypted, Now: c.Loop.Now, Hold: c.Loop.Hold, Random: c.Loop, ServiceRanges: c.Plan.Services,
-		Simulated: []netip.Prefix{simulator.NodeRange, simulator.PodRange}, Settings: c.Settings, AddOn: c.addOnAdmission(),
+		Simulated: []netip.Prefix{simulator.NodeRange, simulator.PodRange}, Settings: c.Settings, AddOn: c.addOnAdmission(), Unserved: c.Unserved,
 		Authentication: authn.Config{Authority: c.Authority, FrontProxy: c.FrontProxy, TokenKey: c.TokenKey, Log: c.Log},
 	})
 	return err

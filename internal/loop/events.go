@@ -81,6 +81,9 @@ type series struct {
 
 // Record records an event, without waiting and without promise.
 func (e *Env) Record(event Event) {
+	if unheard := e.actor.loop.Unheard; unheard != nil && unheard(event) {
+		return
+	}
 	r, now := &e.events, e.Now()
 	about := r.subjectOf(event)
 	s := about.seriesFor(event, now)

@@ -37,6 +37,9 @@ type driver interface {
 
 // Loop runs the components of one process's part of a cluster.
 type Loop struct {
+	// Unheard, if set before any component runs, picks out the events that are not worth recording.
+	Unheard func(Event) bool
+
 	driver driver
 	log    *slog.Logger
 	ctx    context.Context

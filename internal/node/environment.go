@@ -74,7 +74,7 @@ func linksServices(pod *corev1.Pod) bool {
 func (a *agent) environment(state *podState, m member) (variables, error) {
 	pod, container, env := state.pod, m.spec, variables{}
 	env.link(client.Get[*corev1.Service](a.env, apiService))
-	if linksServices(pod) {
+	if linksServices(pod) && !a.simulated() { // no process would read them
 		for _, service := range client.List[*corev1.Service](a.env, object.Query{Namespace: pod.Namespace}) {
 			env.link(service)
 		}

@@ -44,7 +44,7 @@ func (a *agent) referencesOf(state *podState) []reference {
 			references = append(references, ref)
 		}
 	}
-	if linksServices(pod) {
+	if linksServices(pod) && !a.simulated() {
 		add(services, "")
 	}
 	for _, v := range a.usedVolumes(state) {

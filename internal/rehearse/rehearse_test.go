@@ -181,7 +181,7 @@ func TestProgressAndCancelling(t *testing.T) {
 	}
 }
 
-// BenchmarkZoneLoss includes bringing the 3,000 Pods up.
+// BenchmarkZoneLoss gives the speed of the hour itself, and that with the 3,000 Pods brought up first.
 func BenchmarkZoneLoss(b *testing.B) {
 	f := files{"r.yaml": `
 start: {nodes: [{count: 100, zones: [a, b, c]}], manifests: [m.yaml]}
@@ -191,10 +191,18 @@ expect: [{available: all, atLeast: 75%}, {pending: all, atMost: 1m}, {lostReques
 	for i := range 100 {
 		f["m.yaml"] += deployment(fmt.Sprint("app-", i), 30, "", "readinessProbe: {tcpSocket: {port: 80}}, resources: {requests: {cpu: 100m, memory: 128Mi}}")
 	}
+	var hours time.Duration
 	for b.Loop() {
-		if r := must(f.play(b, Options{})); r.Pods.Total[0][1] != 3000 || r.Pods.Created < 900 || r.Workloads[0].Available.Last() != 30 {
+		var began time.Time
+		r := must(f.play(b, Options{Progress: func(p Progress) {
+			if p.End == 0 {
+				began = time.Now()
+			}
+		}}))
+		if hours += time.Since(began); r.Pods.Total[0][1] != 3000 || r.Pods.Created < 900 || r.Workloads[0].Available.Last() != 30 {
 			b.Fatal(strings.Join(digest(r), "\n"))
 		}
 	}
-	b.ReportMetric(float64(b.N)*time.Hour.Seconds()/b.Elapsed().Seconds(), "x-real-time")
+	b.ReportMetric(float64(b.N)*time.Hour.Seconds()/hours.Seconds(), "x-real-time")
+	b.ReportMetric(float64(b.N)*time.Hour.Seconds()/b.Elapsed().Seconds(), "x-with-start")
 }

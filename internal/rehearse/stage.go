@@ -12,6 +12,7 @@ import (
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/cluster"
+	"github.com/proa-project/proa/internal/controller/endpointslice"
 	"github.com/proa-project/proa/internal/controller/nodepool"
 	"github.com/proa-project/proa/internal/controller/podstate"
 	"github.com/proa-project/proa/internal/kinds"
@@ -38,7 +39,8 @@ func (r *run) open() error {
 	}
 	config := cluster.Config{
 		Backend: store.Memory(), Authority: authority, Plan: addressing.Default(), NodeSettings: kubeletconfig.Simulated(),
-		Disable: []string{cluster.Vertical}, Log: slog.New(slog.DiscardHandler),
+		Disable: []string{cluster.Vertical}, Controllers: []string{"*", "-endpoints-controller", "-endpointslice-controller"},
+		Unserved: true, Log: slog.New(slog.DiscardHandler),
 	}
 	config.NodeSettings.UnsafeSysctls = []string{"*"} // what the real nodes allow is unknown
 	start := time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
@@ -53,10 +55,11 @@ func (r *run) open() error {
 		r.tellProgress()
 		return true, r.ctx.Err()
 	}
-	config.Loop = r.clock.Loop
+	config.Loop, r.clock.Unheard = r.clock.Loop, isRoutine
 	if r.cluster, err = cluster.Start(r.ctx, config); err != nil {
 		return err
 	}
+	r.publishEndpoints()
 	r.admin = r.cluster.Client(admin(), origin.Manager)
 	r.habits = newHabits(r)
 	r.cluster.Simulator.Scripts.Habits = r.habits.of
@@ -65,6 +68,28 @@ func (r *run) open() error {
 	}
 	r.cluster.Run("stand-ins", admin(), "proa-rehearse", standin.Component(standin.Config{InventSecrets: r.copied == nil || !r.copied.KnowsSecrets, Tell: r.lacks}))
 	return nil
+}
+
+// publishEndpoints does so only for the Services that get a demand. Nobody looks at the others.
+func (r *run) publishEndpoints() {
+	var services []object.Key
+	for _, step := range r.Timeline {
+		if step.Demand != nil {
+			services = append(services, step.Demand.Ref.Key)
+		}
+	}
+	if name := "endpointslice-controller"; len(services) > 0 {
+		r.cluster.Run(name, auth.Controller(name), "kube-controller-manager", endpointslice.For(services))
+	}
+}
+
+// isRoutine picks out the events that every Pod has, and that explain nothing.
+func isRoutine(event loop.Event) bool {
+	switch event.Reason {
+	case "Scheduled", "Pulling", "Pulled", "Created", "Started":
+		return true
+	}
+	return false
 }
 
 // inherited reports whether an object came with a copy.

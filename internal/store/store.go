@@ -32,7 +32,7 @@ type Config struct {
 	Collections []Collection
 	// Custom returns the codec of any other resource, whose keys are /registry/GROUP/PLURAL/...
 	Custom func(object.Resource) Codec
-	// Now ages the watch history.
+	// Now ages the watch history. Without it there is none.
 	Now func() time.Time
 	// Hold, if set, keeps readers from acting while the store skips commits, since it then passes
 	// through states that never were, such as one with an object but not its owner.

@@ -4,6 +4,7 @@ package endpointslice
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -47,12 +48,19 @@ func watchSlices(env *loop.Env, queue *loop.Queue[object.Key], index *object.Ind
 type controller struct {
 	env   *loop.Env
 	queue *loop.Queue[object.Key]
+	// only, if set, holds the Services that are looked after.
+	only []object.Key
 }
 
 // Run is the controller as a component.
-func Run(env *loop.Env) {
+func Run(env *loop.Env) { run(env, nil) }
+
+// For returns a controller of some Services alone.
+func For(services []object.Key) loop.Component { return func(env *loop.Env) { run(env, services) } }
+
+func run(env *loop.Env, only []object.Key) {
 	env.SetEventSource(corev1.EventSource{Component: "endpoint-slice-controller"})
-	c := &controller{env: env}
+	c := &controller{env: env, only: only}
 	c.queue = loop.NewQueue(env, c.decide)
 	loop.Watch(env, client.Scope{}, func(old, service *corev1.Service) { c.queue.Add(object.KeyOf(loop.Latest(old, service))) })
 	watchSlices(env, c.queue, slicesByService)
@@ -70,7 +78,7 @@ func Run(env *loop.Env) {
 // that has lost its selector as they are.
 func (c *controller) decide(key object.Key) loop.Plan {
 	service := client.Get[*corev1.Service](c.env, key)
-	if service == nil || !selects(service) {
+	if service == nil || !selects(service) || c.only != nil && !slices.Contains(c.only, key) {
 		return loop.Plan{}
 	}
 	var groups groups

@@ -98,6 +98,9 @@ func (c *Copy) build(objects []object.Object, whole sets.Set[schema.GroupKind]) 
 		obj.SetOwnerReferences(slices.DeleteFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
 			return builtin.Has(kindOf(ref)) && !whole.Has(kindOf(ref))
 		}))
+		if _, isNode := obj.(*corev1.Node); isNode || metav1.GetControllerOfNoCopy(obj) != nil {
+			obj.SetManagedFields(nil) // nobody applies these, and they are most of a cluster
+		}
 		// As at kubectl's first apply on the server, so that a field which a manifest drops goes.
 		_ = csaupgrade.UpgradeManagedFields(obj, sets.New("kubectl-client-side-apply", "helm", "argocd-controller"), Manager) // if not, it stays
 		if obj = c.adapt(obj); obj == nil {
