@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/proa-project/proa/internal/inspect"
+	"github.com/proa-project/proa/internal/node/disks"
 	"github.com/proa-project/proa/internal/rehearse/origin"
 	"github.com/proa-project/proa/internal/server"
 	"github.com/proa-project/proa/proatest"
@@ -119,5 +120,14 @@ func TestCopies(t *testing.T) {
 	t.Run("a demand moves an autoscaler, onto nodes that are added", func(t *testing.T) {
 		const text = "start: {cluster: true, nodes: [{name: more, count: 1}]}\ntimeline: [{demand: svc/web, curve: 300, perPod: 100}]\nduration: 5m"
 		says(t, must(files{"r.yaml": text}.play(t, copying(t, source, ""))), "* The autoscaler takes deployment/web from 3 to *", "daemonset/agent: least 4, end 4 of 4")
+	})
+	t.Run("a cluster without a default class gets none", func(t *testing.T) {
+		for _, path := range []string{"storageclasses/standard", "csidrivers/" + disks.Driver} {
+			if err := must(inspect.Connect(source.RESTConfig())).Do(t.Context(), inspect.Request{Method: http.MethodDelete, Path: "/apis/storage.k8s.io/v1/" + path}, new(any)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		applied := deployment("new", 1, "volumes: [{name: a, ephemeral: {volumeClaimTemplate: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}}}]", "")
+		says(t, must(files{"r.yaml": "start: {cluster: true}\ntimeline: [{apply: m.yaml}]", "m.yaml": applied}.play(t, copying(t, source, ""))), "deployment/new: least 0, end 0 of 1")
 	})
 }

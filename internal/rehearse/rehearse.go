@@ -76,7 +76,7 @@ func Run(ctx context.Context, s *scenario.Scenario, options Options) (*report.Re
 		})
 	}
 	if group.Wait() != nil || ctx.Err() != nil {
-		return nil, cmp.Or(append(errs, ctx.Err())...)
+		return nil, cmp.Or(ctx.Err(), cmp.Or(errs...))
 	}
 	if len(trials) > 1 {
 		worst.Seeds = trials
@@ -106,6 +106,9 @@ func load(ctx context.Context, s *scenario.Scenario, options Options) (loaded *s
 	for _, path := range paths {
 		if loaded.manifests[path], err = options.Manifests(path); err != nil {
 			return nil, path.Errorf("%w", err)
+		} else if len(loaded.manifests[path]) == 0 {
+			// Whatever was to render it may have failed, and nothing would then be put to the test.
+			return nil, path.Errorf("%q holds no object", path.Written)
 		}
 	}
 	switch {

@@ -143,6 +143,7 @@ func TestMistakesThatOnlyTheClusterShows(t *testing.T) {
 		{"", deployment("web", 1, "", "imag: a"), "*m.yaml: Deployment web: *imag*"},
 		{"", strings.ReplaceAll(web, "apps/v1", "extensions/v1beta1"), "*m.yaml: Deployment web: *did you mean apps/v1?"},
 		{"", strings.ReplaceAll(web, "Deployment", "Deploymnet"), "*m.yaml: Deploymnet web: *did you mean Deployment?"},
+		{"", "# nothing\n---\n", `*r.yaml:1: "m.yaml" holds no object`},
 		{"", "a: [", "*r.yaml:1: *m.yaml: document 1: *"},
 	} {
 		if _, err := (files{"r.yaml": threeNodes + c.rehearsal, "m.yaml": c.manifest}).play(t, Options{}); !matches(fmt.Sprint(err), c.want) {

@@ -48,7 +48,9 @@ func (r *run) open() error {
 		if config.Backend, start = r.copied.Backend(), r.copied.Taken; len(r.copied.ServiceRanges) > 0 {
 			config.Plan.Services = r.copied.ServiceRanges
 		}
-		r.notSimulated.Insert(r.copied.LeftOut...)
+		if r.notSimulated.Insert(r.copied.LeftOut...); !r.copied.HasLocalStorage {
+			config.Disable = append(config.Disable, cluster.Storage) // it would add a default class
+		}
 	}
 	r.clock = loop.NewVirtual(r.seed, start, config.Log)
 	r.clock.Outside = func(<-chan struct{}) (bool, error) {

@@ -33,11 +33,7 @@ func Manifests(path string, kustomize Kustomize) ([]Document, error) {
 	if !info.IsDir() && isKustomization(info.Name()) {
 		path = filepath.Dir(path)
 	}
-	documents, err := read(path, kustomize)
-	if err == nil && len(documents) == 0 {
-		err = fmt.Errorf("%s holds no object", path)
-	}
-	return documents, err
+	return read(path, kustomize)
 }
 
 func isKustomization(name string) bool {

@@ -13,6 +13,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -23,6 +24,7 @@ import (
 	"github.com/proa-project/proa/internal/api"
 	"github.com/proa-project/proa/internal/controller/podstate"
 	"github.com/proa-project/proa/internal/kinds"
+	"github.com/proa-project/proa/internal/node/disks"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/rehearse/standin"
 	"github.com/proa-project/proa/internal/simulator"
@@ -40,6 +42,8 @@ type Copy struct {
 	ServiceRanges []netip.Prefix
 	// KnowsSecrets is false if not even their names could be read.
 	KnowsSecrets bool
+	// HasLocalStorage is true of a Proa with its built-in storage.
+	HasLocalStorage bool
 	// LeftOut says what the cluster has and the copy lacks.
 	LeftOut []string
 
@@ -132,6 +136,8 @@ func (c *Copy) adapt(obj object.Object) object.Object {
 		obj.Finalizers = slices.DeleteFunc(obj.Finalizers, func(name string) bool {
 			return name != batchv1.JobTrackingFinalizer && name != metav1.FinalizerDeleteDependents && name != metav1.FinalizerOrphanDependents
 		})
+	case *storagev1.CSIDriver:
+		c.HasLocalStorage = c.HasLocalStorage || obj.Name == disks.Driver
 	case *corev1.Secret:
 		return standin.Blank(obj.ObjectMeta)
 	case *apiextensionsv1.CustomResourceDefinition:

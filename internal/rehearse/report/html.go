@@ -2,8 +2,8 @@ package report
 
 import (
 	_ "embed" // for the style sheet
+	"encoding/xml"
 	"fmt"
-	"html"
 	"io"
 	"slices"
 	"strings"
@@ -23,7 +23,9 @@ func (p *page) add(format string, args ...any) {
 		switch arg.(type) {
 		case int, float64:
 		default:
-			args[i] = html.EscapeString(fmt.Sprint(arg))
+			var escaped strings.Builder
+			_ = xml.EscapeText(&escaped, fmt.Append(nil, arg)) // a Builder takes all
+			args[i] = escaped.String()
 		}
 	}
 	_, _ = fmt.Fprintf(p, format, args...) // a Builder takes all

@@ -77,7 +77,7 @@ func (d *decoder) onlyDocument(content []byte) (root *yaml.Node, err error) {
 			return nil, fmt.Errorf("%s: %w", d.file, err)
 		case isNull(document.Content[0]):
 		case root != nil:
-			return nil, d.at(&document).Errorf("a second document begins here: put manifests in files of their own, and list those under start.manifests")
+			return nil, d.at(&document).Errorf("a second document begins here, but a rehearsal has one: list manifests under start.manifests, or try `proa rehearse apply -f`")
 		default:
 			root = document.Content[0]
 		}
