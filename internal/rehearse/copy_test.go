@@ -3,6 +3,7 @@ package rehearse
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"io"
 	"net/http"
 	"os"
@@ -129,5 +130,20 @@ func TestCopies(t *testing.T) {
 		}
 		applied := deployment("new", 1, "volumes: [{name: a, ephemeral: {volumeClaimTemplate: {spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}}}]", "")
 		says(t, must(files{"r.yaml": "start: {cluster: true}\ntimeline: [{apply: m.yaml}]", "m.yaml": applied}.play(t, copying(t, source, ""))), "deployment/new: least 0, end 0 of 1")
+	})
+	t.Run("a static Pod stays, a node offers what it did, and a dead one stays dead", func(t *testing.T) {
+		source.FailNode("sim-3")
+		source.Advance(time.Minute)
+		source.Apply(`{apiVersion: v1, kind: Pod, metadata: {name: etcd, annotations: {kubernetes.io/config.mirror: a}}, spec: {nodeName: real, containers: [{name: a, image: a}]}}`)
+		cluster, node := must(inspect.Connect(source.RESTConfig())), json.RawMessage(`{"metadata": {"name": "real", "labels": {"real": "yes"}},
+			"status": {"capacity": {"cpu": "4"}, "allocatable": {"cpu": "3", "pods": "9"}, "conditions": [{"type": "Ready", "status": "True"}]}}`)
+		if err := cluster.Do(t.Context(), inspect.Request{Method: http.MethodPost, Path: "/api/v1/nodes", Body: node}, new(any)); err != nil {
+			t.Fatal(err)
+		}
+		applied := deployment("new", 4, "nodeSelector: {real: 'yes'}", "resources: {requests: {cpu: 1}}")
+		r := must(files{"r.yaml": "start: {cluster: true}\ntimeline: [{apply: m.yaml}]\nduration: 2m", "m.yaml": applied}.play(t, copying(t, source, "")))
+		if says(t, r, "deployment/new: least 0, end 3 of 4", "created *, deleted 0"); r.Nodes.Ready.Last() != 3 || r.Nodes.Total.Last() != 4 {
+			t.Error(r.Nodes)
+		}
 	})
 }

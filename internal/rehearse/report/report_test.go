@@ -13,7 +13,7 @@ import (
 // reportWith has some text wherever a cluster's can be.
 func reportWith(text string) *Report {
 	series := Series{{0, 2}, {30, 1}}
-	why := &explain.Report{Subject: text, Notes: []string{text}, Problems: []explain.Problem{{Summary: text, Evidence: []string{text}}}}
+	why := &explain.Report{Subject: text, Notes: []string{text}, Problems: []explain.Problem{{Summary: text, Chain: []explain.Link{{Ref: explain.Ref{Name: text}, State: text}}, Evidence: []string{text}}}}
 	calm := &explain.Report{Subject: text, Notes: []string{text}}
 	return &Report{
 		Name: text, Duration: 60, NotSimulated: []string{text}, Notes: []string{text},
