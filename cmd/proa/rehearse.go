@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"time"
@@ -81,6 +82,9 @@ func (r *rehearsal) run(ctx context.Context, args []string) error {
 	s, err := r.scenario(args)
 	if err != nil {
 		return err
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(rehearse.GCPercent)
 	}
 	meter := &progressMeter{terminal: term.IsTerminal(int(os.Stderr.Fd())), first: r.Seed, seeds: r.Seeds, due: time.Now().Add(time.Second)}
 	r.Manifests, r.Progress = readManifests, meter.played

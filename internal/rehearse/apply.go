@@ -112,7 +112,7 @@ func (r *run) passOver(d origin.Document) error {
 	for _, kind := range r.cluster.API.Catalog().Served {
 		switch groups = append(groups, kind.Group); {
 		case kind.Kind == wanted.Kind && (kind.Group == wanted.Group || kind.Custom == nil && (!strings.Contains(wanted.Group, ".") || slices.Contains(nearest.Matches(wanted.Group, groups), kind.Group))):
-			return fmt.Errorf("the apiVersion %s has no such kind: did you mean %s?", d.APIVersion, kind.GroupVersionKind().GroupVersion()) //nolint:staticcheck // it asks
+			return fmt.Errorf("the apiVersion %s has no such kind: did you mean %s?", d.APIVersion, kind.GroupVersionKind().GroupVersion())
 		case kind.Group == wanted.Group:
 			inGroup = append(inGroup, kind.Kind)
 		}

@@ -62,7 +62,6 @@ type workload struct {
 	ref scenario.Ref
 	// obj is nil while there is none.
 	obj     object.Object
-	existed bool
 	stale   bool
 	members map[types.UID]*member
 	rollout *span
@@ -194,7 +193,7 @@ func (c *census) workloadChanged(latest object.Object, each change) {
 		return
 	}
 	w, now := c.workload(scenario.RefTo(latest)), shapeOf(latest)
-	if w.obj, w.existed = each.obj, w.existed || each.existed; each.existed || each.obj == nil {
+	if w.obj = each.obj; each.existed || each.obj == nil {
 		return
 	}
 	if w.rollout != nil && now.updated > shapeOf(cmp.Or(each.old, latest)).updated {

@@ -23,6 +23,9 @@ import (
 // mostAtOnce bounds the clusters that are in memory together.
 const mostAtOnce = 4
 
+// GCPercent suits a process that only rehearses. At Go's default, collecting takes a quarter of a large run.
+const GCPercent = 250
+
 // Options holds what a scenario needs from outside.
 type Options struct {
 	// Seeds is how many are tried, from Seed on. Zero means one.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"strings"
 	"testing"
 	"time"
@@ -192,6 +193,7 @@ expect: [{available: all, atLeast: 75%}, {pending: all, atMost: 1m}, {lostReques
 	for i := range 100 {
 		f["m.yaml"] += deployment(fmt.Sprint("app-", i), 30, "", "readinessProbe: {tcpSocket: {port: 80}}, resources: {requests: {cpu: 100m, memory: 128Mi}}")
 	}
+	defer debug.SetGCPercent(debug.SetGCPercent(GCPercent)) // as the command does
 	var hours time.Duration
 	for b.Loop() {
 		var began time.Time
