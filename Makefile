@@ -19,7 +19,7 @@ BUILD_ETCD = CGO_ENABLED=0 $(GO) -C internal/testetcd/program tool -n go.etcd.io
 SEEDS ?= 10000
 FAULTS ?= 200
 
-.PHONY: build up test test-conformance test-containerd test-v2 soak bench lint cross clean
+.PHONY: build up test test-ui test-conformance test-containerd test-v2 soak bench lint cross clean
 
 ## build: bin/proa and bin/proa-kubectl
 build:
@@ -39,6 +39,12 @@ test:
 	$(BUILD_ETCD)
 	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race) ./...
 	@scripts/left-out
+
+## test-ui: the web page's types, its bundle, and its tests in a browser. They need Node.js, and chromium on PATH.
+test-ui:
+	$(GO) build -o bin/ ./cmd/proa
+	$(GIVE_BACK)
+	cd test/ui && npm ci --ignore-scripts --no-audit --no-fund && npm run -s types && npm run -s bundle -- --check && npm -s test
 
 ## test-conformance: Gateway API's conformance suite, as root
 test-conformance:

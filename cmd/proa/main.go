@@ -29,7 +29,7 @@ func main() {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w: see `%s --help`", err, command.CommandPath())
 	})
-	root.AddCommand(upCommand(), serverCommand(), nodeCommand(), tokenCommand(), snapshotCommand(), whyCommand(), rehearseCommand(),
+	root.AddCommand(upCommand(), serverCommand(), nodeCommand(), tokenCommand(), snapshotCommand(), whyCommand(), uiCommand(), rehearseCommand(),
 		downCommand(), statusCommand(), imageCommand(), installCommand(), kubectlCommand(), kubeconfigCommand(), envtestCommand(), &cobra.Command{
 			Use:   "version",
 			Short: "Print the version",
