@@ -68,7 +68,7 @@ func (c *Cluster) FollowLog(ctx context.Context, pod object.Key, container strin
 	})
 }
 
-// Select returns the objects of a namespace, or of all, that a label selector picks, in one page.
+// Select decodes the objects of a namespace, or of all, that a label selector picks.
 func (c *Cluster) Select(ctx context.Context, t Type, namespace, selector string, into any) error {
 	key := object.Key{Namespace: namespace}
 	if err := nameable(t, key); err != nil {

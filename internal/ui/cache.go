@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/proa-project/proa/internal/inspect"
@@ -84,7 +85,7 @@ func (c *cache) list(ctx context.Context) (string, error) {
 func (c *cache) replace(listed []object.Object) {
 	objects := make(map[object.Key]object.Object, len(listed))
 	for _, obj := range listed {
-		objects[object.KeyOf(obj)] = obj
+		objects[object.KeyOf(obj)] = slim(obj)
 	}
 	c.mu.Lock()
 	before := c.objects
@@ -119,10 +120,21 @@ func (c *cache) apply(obj object.Object, gone bool) {
 	if c.reach.unwatched = nil; gone {
 		delete(c.objects, object.KeyOf(obj))
 	} else {
-		c.objects[object.KeyOf(obj)] = obj
+		c.objects[object.KeyOf(obj)] = slim(obj)
 	}
 	c.mu.Unlock()
 	c.changed(obj, gone)
+}
+
+// slim drops what is large in the most numerous objects. Of a Pod's managers, only those of its finalizers are asked about.
+func slim(obj object.Object) object.Object {
+	switch obj.(type) {
+	case *corev1.Pod, *corev1.Event:
+		if len(obj.GetFinalizers()) == 0 {
+			obj.SetManagedFields(nil)
+		}
+	}
+	return obj
 }
 
 func (c *cache) setReach(r reach) {

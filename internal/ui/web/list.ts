@@ -8,7 +8,7 @@ import { go, pathOf, route, toObject } from "./route";
 
 /** As in list.css. */
 const rowHeight = 40;
-const spare = 8;
+const spare = 5;
 
 export interface Item<T> {
   key: string;
@@ -64,8 +64,9 @@ export function list<T>(columns: Column<T>[], items: Item<T>[], empty: Child): H
       "aria-activedescendant": visible.some((item) => item.key === current.cursor) && "cursor",
       style: `--all: ${widths(columns)}; --major: ${widths(columns.filter((column) => !column.minor))}`,
       onscroll(event) {
-        current.top = (event.target as Element).scrollTop;
-        redraw();
+        const { scrollTop } = event.target as Element;
+        if (scrollTop !== current.top) redraw();
+        current.top = scrollTop;
       },
     },
     h("div", { role: "row", class: "row head" }, columns.map((column) => h("div", { role: "columnheader", class: classOf(column) }, column.title))),

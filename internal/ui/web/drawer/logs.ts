@@ -34,7 +34,7 @@ export function logs(pod: Query, containers: Container[]): Child {
       h("button", { "aria-pressed": String(choice.previous), onclick: () => choose({ previous: !choice.previous }) }, "Previous run"),
       !log.error && muted(log.state)),
     log.error && unseen(`Not known: ${log.error}`),
-    log.text ? h("div", { id: "tail", class: "tail", tabindex: 0, role: "log" }, h("pre", {}, log.text)) : !log.error && log.state !== "Loading…" && blank("The log is empty."),
+    log.text ? h("div", { class: "tail", tabindex: 0, role: "log" }, h("pre", {}, log.text)) : !log.error && log.state !== "Loading…" && blank("The log is empty."),
   ];
 }
 

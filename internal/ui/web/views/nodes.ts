@@ -19,7 +19,7 @@ function requests(row: Row, resource: Resource): Child {
 }
 
 const columns: Column<Row>[] = [
-  { title: "Name", width: "minmax(160px, 2fr)", cell: (row) => [h("span", "name", row.name), (row.zone ?? row.namespace) && kindTag(row.zone ?? row.namespace ?? "")] },
+  { title: "Name", width: "minmax(160px, 2.8fr)", cell: (row) => [h("span", "name", row.name), (row.zone ?? row.namespace) && kindTag(row.zone ?? row.namespace ?? "")] },
   { title: "Status", width: "minmax(100px, 1.1fr)", cell: status },
   { title: "CPU requested", width: "minmax(110px, 1.2fr)", cell: (row) => requests(row, "cpu") },
   { title: "Memory requested", width: "minmax(160px, 1.4fr)", cell: (row) => requests(row, "memory") },
