@@ -19,12 +19,12 @@ function requests(row: Row, resource: Resource): Child {
 }
 
 const columns: Column<Row>[] = [
-  { title: "Name", width: "minmax(160px, 2.8fr)", cell: (row) => [h("span", "name", row.name), (row.zone ?? row.namespace) && kindTag(row.zone ?? row.namespace ?? "")] },
-  { title: "Status", width: "minmax(100px, 1.1fr)", cell: status },
+  { title: "Name", width: "minmax(160px, 2.8fr)", cell: (row) => [h("span", "name", row.name), row.zone && kindTag(row.zone)] },
+  { title: "Status", width: "minmax(100px, 1.6fr)", cell: status },
   { title: "CPU requested", width: "minmax(110px, 1.2fr)", cell: (row) => requests(row, "cpu") },
   { title: "Memory requested", width: "minmax(160px, 1.4fr)", cell: (row) => requests(row, "memory") },
-  { title: "Pod slots", width: "110px", minor: true, cell: (row) => row.kind === "Node" && seesAll("Pod", "") && meter(podsOn(row).length, row.pods ?? 0, "pods") },
-  { title: "Pods", width: "200px", minor: true, cell: (row) => squares(shownOn(row), 40) },
+  { title: "Pod slots", width: "96px", minor: true, cell: (row) => row.kind === "Node" && seesAll("Pod", "") && meter(podsOn(row).length, row.pods ?? 0, "pods") },
+  { title: "Pods", width: "142px", minor: true, cell: (row) => (row.kind === "Pod" ? muted(`in ${row.namespace}`) : squares(shownOn(row), 42)) },
   { title: "Age", width: "44px", minor: true, cell: (row) => muted(age(row.created)) },
 ];
 
