@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/object"
@@ -38,7 +37,7 @@ func checkSigner(ctx context.Context, r *Request) error {
 		return nil
 	}
 	status := r.Object.(*certificatesv1.CertificateSigningRequest).Status
-	if bytes.Equal(status.Certificate, old.Status.Certificate) && equality.Semantic.DeepEqual(status.Conditions, old.Status.Conditions) {
+	if bytes.Equal(status.Certificate, old.Status.Certificate) && object.Equal(status.Conditions, old.Status.Conditions) {
 		return nil
 	}
 	return checkRightOverSigner(ctx, r, "sign", old.Spec.SignerName)

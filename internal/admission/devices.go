@@ -6,12 +6,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/proa-project/proa/internal/auth"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 // guardDevices keeps other tenants' devices, and the parts of a claim's status, for those with the right to them.
@@ -56,7 +57,7 @@ func checkClaimStatus(ctx context.Context, r *Request, status, old *resourcev1.R
 			return r.Cluster.Authorize(ctx, action).Allowed
 		})
 	}
-	bound := equality.Semantic.DeepEqual(status.Allocation, old.Allocation) && slices.Equal(status.ReservedFor, old.ReservedFor)
+	bound := object.Equal(status.Allocation, old.Allocation) && slices.Equal(status.ReservedFor, old.ReservedFor)
 	if !bound && !may("", resourcev1.SubresourceBinding, r.Key.Name) {
 		return field.Forbidden(at.Child("allocation"), "changing status.allocation or status.reservedFor requires the right to update resourceclaims/binding")
 	}
@@ -72,7 +73,7 @@ func checkClaimStatus(ctx context.Context, r *Request, status, old *resourcev1.R
 		reports := func(of *resourcev1.ResourceClaimStatus) []resourcev1.AllocatedDeviceStatus {
 			return slices.DeleteFunc(slices.Clone(of.Devices), func(d resourcev1.AllocatedDeviceStatus) bool { return d.Driver != result.Driver })
 		}
-		if equality.Semantic.DeepEqual(reports(status), reports(old)) {
+		if object.Equal(reports(status), reports(old)) {
 			continue
 		}
 		local := runsOnNodeOf(r.User, status.Allocation) && may(resourcev1.VerbPrefixAssociatedNode, resourcev1.SubresourceDriver, result.Driver)
@@ -90,5 +91,5 @@ func runsOnNodeOf(user *auth.User, allocation *resourcev1.AllocationResult) bool
 	own := &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{{
 		Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: user.Extra["authentication.kubernetes.io/node-name"],
 	}}}}}
-	return isAccount && equality.Semantic.DeepEqual(allocation.NodeSelector, own)
+	return isAccount && object.Equal(allocation.NodeSelector, own)
 }

@@ -8,8 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 const overheadDiffers = "pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead"
@@ -39,7 +40,7 @@ func applyRuntimeClass(_ context.Context, r *Request) error {
 	}
 	spec := &pod.Spec
 	if class.Overhead != nil {
-		if len(spec.Overhead) > 0 && !equality.Semantic.DeepEqual(spec.Overhead, class.Overhead.PodFixed) {
+		if len(spec.Overhead) > 0 && !object.Equal(spec.Overhead, class.Overhead.PodFixed) {
 			return r.Forbid(overheadDiffers)
 		}
 		spec.Overhead = class.Overhead.PodFixed
@@ -88,7 +89,7 @@ func checkOverhead(_ context.Context, r *Request) error {
 	switch defined := class != nil && class.Overhead != nil; {
 	case err != nil:
 		return err
-	case defined && !equality.Semantic.DeepEqual(pod.Spec.Overhead, class.Overhead.PodFixed):
+	case defined && !object.Equal(pod.Spec.Overhead, class.Overhead.PodFixed):
 		return r.Forbid(overheadDiffers)
 	case !defined && pod.Spec.Overhead != nil:
 		return r.Forbid("pod rejected: Pod Overhead set without corresponding RuntimeClass defined Overhead")

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/proa-project/proa/internal/auth/rbac"
@@ -22,7 +21,7 @@ func (a *API) keepDefaultRoles(ctx context.Context) error {
 			writes = append(writes, own(Create, want))
 		} else if mended := rbac.Mend(found, want); mended == nil {
 			removals, writes = append(removals, own(Delete, found)), append(writes, own(Create, want))
-		} else if !equality.Semantic.DeepEqual(mended, found) {
+		} else if !object.Equal(mended, found) {
 			writes = append(writes, own(Update, mended))
 		}
 	}

@@ -196,7 +196,7 @@ func (q *inquiry) unpulled(c container, waiting corev1.ContainerStateWaiting) []
 			problem.Fixes = append(problem.Fixes, fix("If it is private, give the Pod a login.", append(login("registry"), use.Commands...)...))
 		}
 	case says("no such host", "dial tcp", "timeout", "x509", "connection refused"):
-		problem.Summary = fmt.Sprintf("The node %s cannot reach the registry of the image %s.", c.pod.Spec.NodeName, c.Image)
+		problem.Summary = fmt.Sprintf("The registry of the image %s cannot be reached from the Pod's node.", c.Image)
 	case says("not found", "manifest unknown", "manifest_unknown", "name_unknown"):
 		problem.Summary = fmt.Sprintf("The registry has no image %s.", c.Image)
 	}

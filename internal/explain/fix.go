@@ -14,7 +14,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -186,7 +185,7 @@ func (q *inquiry) change(obj object.Object, summary string, apply edit) Fix {
 				c.Image = was[i].Image
 			}
 		}
-		if equality.Semantic.DeepEqual(&before, after) { // only images, which can change in place
+		if object.Equal(&before, after) { // only images, which can change in place
 			return fix(summary, on(target, "patch", "-p", compact(tree{"spec": spec})))
 		}
 		return fix(summary, remakePod(target, tree(difference))...)

@@ -132,7 +132,7 @@ func (q *inquiry) unselected(service *corev1.Service, needed bool) []Problem {
 	}
 	meant, _ := nearestSelector(service, best)
 	problem.Evidence = []string{fmt.Sprintf("The nearest is %v, with %s.", refTo(best), labelsText(best.Labels))}
-	problem.Fixes = []Fix{fix("If that was meant, select it.", on(service, "set selector", labelsText(meant)))}
+	problem.Fixes = []Fix{fix(fmt.Sprintf("If the Pods with %s were meant, select those.", labelsText(meant)), on(service, "set selector", labelsText(meant)))}
 	return []Problem{problem}
 }
 

@@ -14,6 +14,8 @@ import (
 	"github.com/proa-project/proa/internal/kinds/check"
 	"github.com/proa-project/proa/internal/kinds/fill"
 	"github.com/proa-project/proa/internal/kinds/podspec"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 // DaemonSet runs a Pod on every node that suits it.
@@ -49,7 +51,7 @@ var DaemonSet = define(Info{
 		podspec.DropDisabled(&d.Spec.Template.Spec)
 		countChange(&d.ObjectMeta, &d.Spec, &old.Spec)
 		generation := templateGeneration(old)
-		if !check.Same(&d.Spec.Template, &old.Spec.Template) {
+		if !object.Equal(&d.Spec.Template, &old.Spec.Template) {
 			generation++
 		}
 		setTemplateGeneration(d, generation)

@@ -17,6 +17,8 @@ import (
 	"github.com/proa-project/proa/internal/kinds/check"
 	"github.com/proa-project/proa/internal/kinds/fill"
 	"github.com/proa-project/proa/internal/kinds/podspec"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 // Deployment rolls Pods from one template to the next, through ReplicaSets.
@@ -32,7 +34,7 @@ var Deployment = define(Info{
 		d.Status = old.Status
 		podspec.DropDisabled(&d.Spec.Template.Spec)
 		// Annotations count, because they are copied to the ReplicaSets.
-		if !maps.Equal(d.Annotations, old.Annotations) || !check.Same(&d.Spec, &old.Spec) {
+		if !maps.Equal(d.Annotations, old.Annotations) || !object.Equal(&d.Spec, &old.Spec) {
 			d.Generation++
 		}
 	},

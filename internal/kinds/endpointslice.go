@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,6 +20,8 @@ import (
 
 	"github.com/proa-project/proa/internal/kinds/check"
 	"github.com/proa-project/proa/internal/kinds/fill"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 // EndpointSlice lists some of the backends of a Service.
@@ -38,7 +39,7 @@ var EndpointSlice = define(Info{
 	},
 	PrepareCreate: func(s *discoveryv1.EndpointSlice, _ time.Time) { s.Generation = 1 },
 	PrepareUpdate: func(s, old *discoveryv1.EndpointSlice) {
-		if !maps.Equal(s.Labels, old.Labels) || !equality.Semantic.DeepEqual(s.Endpoints, old.Endpoints) || !equality.Semantic.DeepEqual(s.Ports, old.Ports) {
+		if !maps.Equal(s.Labels, old.Labels) || !object.Equal(s.Endpoints, old.Endpoints) || !object.Equal(s.Ports, old.Ports) {
 			s.Generation++
 		}
 	},

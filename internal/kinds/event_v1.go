@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/proa-project/proa/internal/kinds/check"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 // eventsV1 shows the same Events with newer names, and asks more of those who write them.
@@ -91,7 +93,7 @@ func checkEventSeries(errs *check.Errors, series *corev1.EventSeries) {
 // validateEventChange lets only the series and the metadata change.
 func validateEventChange(e, old *corev1.Event) field.ErrorList {
 	errs := check.Errors{List: namingController(Event.ValidateUpdate(e, old))}
-	if !check.Same(e.Series, old.Series) {
+	if !object.Equal(e.Series, old.Series) {
 		checkEventSeries(&errs, e.Series)
 	}
 	for _, f := range []struct {

@@ -3,12 +3,12 @@ package kinds
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/proa-project/proa/internal/kinds/check"
+	"github.com/proa-project/proa/internal/object"
 )
 
 // countChange starts a new generation if the spec is not what it was.
-func countChange[S any, T check.Copyable[S]](meta *metav1.ObjectMeta, spec, old T) {
-	if !check.Same(spec, old) {
+func countChange[T any](meta *metav1.ObjectMeta, spec, old T) {
+	if !object.Equal(spec, old) {
 		meta.Generation++
 	}
 }

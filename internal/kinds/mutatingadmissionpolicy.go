@@ -12,6 +12,8 @@ import (
 	"github.com/proa-project/proa/internal/admission/dynamic/expression"
 	"github.com/proa-project/proa/internal/kinds/check"
 	"github.com/proa-project/proa/internal/kinds/fill"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 // MutatingAdmissionPolicy holds changes, in CEL, that are made to writes.
@@ -22,7 +24,7 @@ var MutatingAdmissionPolicy = define(admissionInfo("MutatingAdmissionPolicy", "m
 	},
 	PrepareCreate: func(p *admissionv1.MutatingAdmissionPolicy, _ time.Time) { p.Generation = 1 },
 	PrepareUpdate: func(p, old *admissionv1.MutatingAdmissionPolicy) {
-		if !check.Same(&p.Spec, &old.Spec) {
+		if !object.Equal(&p.Spec, &old.Spec) {
 			p.Generation++
 		}
 	},
@@ -39,7 +41,7 @@ var MutatingAdmissionPolicyBinding = define(admissionInfo("MutatingAdmissionPoli
 	Default:       func(b *admissionv1.MutatingAdmissionPolicyBinding) { defaultMatchResources(b.Spec.MatchResources) },
 	PrepareCreate: func(b *admissionv1.MutatingAdmissionPolicyBinding, _ time.Time) { b.Generation = 1 },
 	PrepareUpdate: func(b, old *admissionv1.MutatingAdmissionPolicyBinding) {
-		if !check.Same(&b.Spec, &old.Spec) {
+		if !object.Equal(&b.Spec, &old.Spec) {
 			b.Generation++
 		}
 	},

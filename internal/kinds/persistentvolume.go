@@ -15,6 +15,8 @@ import (
 	"github.com/proa-project/proa/internal/kinds/check"
 	"github.com/proa-project/proa/internal/kinds/fill"
 	"github.com/proa-project/proa/internal/kinds/podspec"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 // PersistentVolume is a piece of storage that a claim can be bound to.
@@ -109,11 +111,11 @@ func checkPersistentVolumeChange(errs *check.Errors, v, old *corev1.PersistentVo
 	if allowed.CSI != nil && v.Spec.CSI != nil && allowed.CSI.ControllerExpandSecretRef == nil {
 		allowed.CSI.ControllerExpandSecretRef = v.Spec.CSI.ControllerExpandSecretRef
 	}
-	if !check.Same(&v.Spec.PersistentVolumeSource, allowed) {
+	if !object.Equal(&v.Spec.PersistentVolumeSource, allowed) {
 		errs.Forbidden(specPath.Child("persistentvolumesource"), "spec.persistentvolumesource is immutable after creation\n"+diff.Diff(allowed, &v.Spec.PersistentVolumeSource))
 	}
 	errs.Immutable(field.NewPath("volumeMode"), v.Spec.VolumeMode, old.Spec.VolumeMode)
-	if old.Spec.NodeAffinity != nil && !check.Same(withStableLabels(v.Spec.NodeAffinity), withStableLabels(old.Spec.NodeAffinity)) {
+	if old.Spec.NodeAffinity != nil && !object.Equal(withStableLabels(v.Spec.NodeAffinity), withStableLabels(old.Spec.NodeAffinity)) {
 		errs.Invalid(field.NewPath("nodeAffinity"), v.Spec.NodeAffinity, "field is immutable, except for updating from beta label to GA")
 	}
 	if old.Spec.VolumeAttributesClassName != nil && v.Spec.VolumeAttributesClassName == nil {

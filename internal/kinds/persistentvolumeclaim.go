@@ -17,6 +17,8 @@ import (
 	"github.com/proa-project/proa/internal/kinds/check"
 	"github.com/proa-project/proa/internal/kinds/fill"
 	"github.com/proa-project/proa/internal/kinds/podspec"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 // PersistentVolumeClaim asks for storage.
@@ -99,7 +101,7 @@ func checkClaimChange(errs *check.Errors, c, old *corev1.PersistentVolumeClaim) 
 	if c.Status.Phase == corev1.ClaimBound {
 		allowed.Resources.Requests[corev1.ResourceStorage], allowed.VolumeAttributesClassName = size, c.Spec.VolumeAttributesClassName
 	}
-	if !check.Same(&c.Spec, allowed) {
+	if !object.Equal(&c.Spec, allowed) {
 		errs.Forbidden(specPath, "spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims\n"+diff.Diff(allowed, c.Spec.DeepCopy()))
 	}
 	if check.Compare(size, oldSize) < 0 && check.Compare(size, old.Status.Capacity[corev1.ResourceStorage]) <= 0 {

@@ -13,6 +13,8 @@ import (
 
 	"github.com/proa-project/proa/internal/kinds/check"
 	"github.com/proa-project/proa/internal/kinds/podspec"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 // Pod is a group of containers that run together on one node.
@@ -24,7 +26,7 @@ var Pod = define(Info{
 	PrepareUpdate: func(pod, old *corev1.Pod) {
 		pod.Status = old.Status
 		podspec.DropDisabled(&pod.Spec)
-		if !check.Same(&pod.Spec, &old.Spec) {
+		if !object.Equal(&pod.Spec, &old.Spec) {
 			pod.Generation++
 		}
 	},

@@ -10,6 +10,8 @@ import (
 
 	"github.com/proa-project/proa/internal/kinds/check"
 	"github.com/proa-project/proa/internal/kinds/podspec"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 // podSubresources are the endpoints that change the parts of a Pod which its own may not.
@@ -62,7 +64,7 @@ func checkEphemeralKept(errs *check.Errors, containers, old []corev1.EphemeralCo
 		j := slices.IndexFunc(containers, func(c corev1.EphemeralContainer) bool { return c.Name == name })
 		if j < 0 {
 			errs.Forbidden(at, fmt.Sprintf("existing ephemeral containers %q may not be removed\n", name))
-		} else if !check.Same(&containers[j], &old[i]) {
+		} else if !object.Equal(&containers[j], &old[i]) {
 			errs.Forbidden(at, fmt.Sprintf("existing ephemeral containers %q may not be changed\n%v", name, diff.Diff(old[i].DeepCopy(), containers[j].DeepCopy())))
 		}
 	}

@@ -13,6 +13,8 @@ import (
 	"github.com/proa-project/proa/internal/kinds/check"
 	"github.com/proa-project/proa/internal/kinds/fill"
 	"github.com/proa-project/proa/internal/kinds/podspec"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 // ReplicaSet keeps a number of identical Pods running.
@@ -30,7 +32,7 @@ var ReplicaSet = define(Info{
 	PrepareUpdate: func(rs, old *appsv1.ReplicaSet) {
 		rs.Status = old.Status
 		podspec.DropDisabled(&rs.Spec.Template.Spec)
-		if !check.Same(&rs.Spec, &old.Spec) {
+		if !object.Equal(&rs.Spec, &old.Spec) {
 			rs.Generation++
 		}
 	},

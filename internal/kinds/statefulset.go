@@ -16,6 +16,8 @@ import (
 	"github.com/proa-project/proa/internal/kinds/check"
 	"github.com/proa-project/proa/internal/kinds/fill"
 	"github.com/proa-project/proa/internal/kinds/podspec"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 // StatefulSet runs Pods that keep their names and volumes.
@@ -39,7 +41,7 @@ var StatefulSet = define(Info{
 				Selector: s.Selector, VolumeClaimTemplates: s.VolumeClaimTemplates, ServiceName: s.ServiceName, PodManagementPolicy: s.PodManagementPolicy,
 			}
 		}
-		if !check.Same(fixed(&s.Spec), fixed(&old.Spec)) {
+		if !object.Equal(fixed(&s.Spec), fixed(&old.Spec)) {
 			errs.Forbidden(specPath, "updates to statefulset spec for fields other than 'replicas', 'ordinals', 'template', 'updateStrategy', "+
 				"'revisionHistoryLimit', 'persistentVolumeClaimRetentionPolicy' and 'minReadySeconds' are forbidden")
 		}

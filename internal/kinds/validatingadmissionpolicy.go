@@ -17,6 +17,8 @@ import (
 	"github.com/proa-project/proa/internal/admission/dynamic/expression"
 	"github.com/proa-project/proa/internal/kinds/check"
 	"github.com/proa-project/proa/internal/kinds/fill"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 const (
@@ -35,7 +37,7 @@ var ValidatingAdmissionPolicy = define(admissionInfo("ValidatingAdmissionPolicy"
 	},
 	PrepareUpdate: func(p, old *admissionv1.ValidatingAdmissionPolicy) {
 		p.Status = old.Status
-		if !check.Same(&p.Spec, &old.Spec) {
+		if !object.Equal(&p.Spec, &old.Spec) {
 			p.Generation++
 		}
 	},
@@ -60,7 +62,7 @@ var ValidatingAdmissionPolicyBinding = define(admissionInfo("ValidatingAdmission
 	Default:       func(b *admissionv1.ValidatingAdmissionPolicyBinding) { defaultMatchResources(b.Spec.MatchResources) },
 	PrepareCreate: func(b *admissionv1.ValidatingAdmissionPolicyBinding, _ time.Time) { b.Generation = 1 },
 	PrepareUpdate: func(b, old *admissionv1.ValidatingAdmissionPolicyBinding) {
-		if !check.Same(&b.Spec, &old.Spec) {
+		if !object.Equal(&b.Spec, &old.Spec) {
 			b.Generation++
 		}
 	},

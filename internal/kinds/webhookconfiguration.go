@@ -8,7 +8,6 @@ import (
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -18,6 +17,8 @@ import (
 	"github.com/proa-project/proa/internal/admission/dynamic/expression"
 	"github.com/proa-project/proa/internal/kinds/check"
 	"github.com/proa-project/proa/internal/kinds/fill"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 // MutatingWebhookConfiguration names servers that may change writes.
@@ -32,7 +33,7 @@ var MutatingWebhookConfiguration = define(admissionInfo("MutatingWebhookConfigur
 	},
 	PrepareCreate: func(c *admissionv1.MutatingWebhookConfiguration, _ time.Time) { c.Generation = 1 },
 	PrepareUpdate: func(c, old *admissionv1.MutatingWebhookConfiguration) {
-		if !equality.Semantic.DeepEqual(c.Webhooks, old.Webhooks) {
+		if !object.Equal(c.Webhooks, old.Webhooks) {
 			c.Generation++
 		}
 	},
@@ -55,7 +56,7 @@ var ValidatingWebhookConfiguration = define(admissionInfo("ValidatingWebhookConf
 	},
 	PrepareCreate: func(c *admissionv1.ValidatingWebhookConfiguration, _ time.Time) { c.Generation = 1 },
 	PrepareUpdate: func(c, old *admissionv1.ValidatingWebhookConfiguration) {
-		if !equality.Semantic.DeepEqual(c.Webhooks, old.Webhooks) {
+		if !object.Equal(c.Webhooks, old.Webhooks) {
 			c.Generation++
 		}
 	},

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -158,10 +157,10 @@ func (a *agent) decideAnnouncement() loop.Plan {
 	next := object.Shallow(stored)
 	next.OwnerReferences, next.Spec.Drivers = ownedBy(node), slices.DeleteFunc(drivers, func(driver storagev1.CSINodeDriver) bool {
 		return slices.ContainsFunc(stored.Spec.Drivers, func(old storagev1.CSINodeDriver) bool {
-			return old.Name == driver.Name && !equality.Semantic.DeepEqual(old, driver)
+			return old.Name == driver.Name && !object.Equal(old, driver)
 		})
 	})
-	if equality.Semantic.DeepEqual(next, stored) {
+	if object.Equal(next, stored) {
 		return plan
 	}
 	return plan.Then(loop.Write(client.Update(next)))

@@ -8,7 +8,6 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/client"
@@ -150,7 +149,7 @@ func (a *agent) decideNode() loop.Plan {
 
 	reported := a.currentNode()
 	status := &reported.Status
-	if due := conditionOf(status, corev1.NodeReady).LastHeartbeatTime.Add(statusInterval); now.Before(due) && equality.Semantic.DeepEqual(status, &node.Status) {
+	if due := conditionOf(status, corev1.NodeReady).LastHeartbeatTime.Add(statusInterval); now.Before(due) && object.Equal(status, &node.Status) {
 		plan := loop.Plan{WakeAt: due, Routine: true}
 		for _, since := range a.drivers.unplugged {
 			if now.Before(since.Add(capacityGrace)) {

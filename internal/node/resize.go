@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	podresource "k8s.io/component-helpers/resource"
 
 	"github.com/proa-project/proa/internal/loop"
@@ -30,9 +29,9 @@ type resizeState struct {
 }
 
 func sameResources(x, y *corev1.Pod) bool {
-	same := func(c, d corev1.Container) bool { return equality.Semantic.DeepEqual(&c.Resources, &d.Resources) }
+	same := func(c, d corev1.Container) bool { return object.Equal(&c.Resources, &d.Resources) }
 	return slices.EqualFunc(x.Spec.Containers, y.Spec.Containers, same) && slices.EqualFunc(x.Spec.InitContainers, y.Spec.InitContainers, same) &&
-		equality.Semantic.DeepEqual(x.Spec.Resources, y.Spec.Resources)
+		object.Equal(x.Spec.Resources, y.Spec.Resources)
 }
 
 // withResources returns a Pod with other resources. of returns nil for a container that keeps its own.

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/client"
@@ -115,7 +114,7 @@ func (a *agent) decideMirror(key object.Key) loop.Plan {
 	reported := object.Shallow(mirror)
 	reported.Status = state.pod.Status
 	reported.Status.QOSClass, reported.Status.ObservedGeneration = mirror.Status.QOSClass, mirror.Status.ObservedGeneration
-	if equality.Semantic.DeepEqual(&reported.Status, &mirror.Status) {
+	if object.Equal(&reported.Status, &mirror.Status) {
 		return loop.Plan{}
 	}
 	return loop.Do(loop.Write(client.UpdateStatus(reported)))

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	podresource "k8s.io/component-helpers/resource"
@@ -34,7 +33,7 @@ func (a *agent) decideStatus(uid types.UID) loop.Plan {
 	if due := state.seenAt.Add(quietStart); state.moving && now.Before(due) {
 		return loop.Plan{WakeAt: due}
 	}
-	if status := a.statusOf(state, now); !equality.Semantic.DeepEqual(&status, &pod.Status) {
+	if status := a.statusOf(state, now); !object.Equal(&status, &pod.Status) {
 		reported := object.Shallow(state.asked)
 		if reported.Status = status; state.static {
 			a.podChanged(pod, reported)

@@ -18,6 +18,7 @@ import (
 	"github.com/proa-project/proa/internal/nearest"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/rehearse/origin"
+	"github.com/proa-project/proa/internal/rehearse/scenario"
 	"github.com/proa-project/proa/internal/rehearse/standin"
 )
 
@@ -61,7 +62,7 @@ func (r *run) keyOf(d origin.Document, kind *kinds.Kind) object.Key {
 func (r *run) apply(d origin.Document, atStart bool) (err error) {
 	defer func() {
 		if err != nil {
-			err = fmt.Errorf("%s: %s %s: %w", d.File, d.Kind, d.Name, err)
+			err = d.Blame(err)
 		}
 	}()
 	kind := r.cluster.API.Catalog().Named(d.GroupVersionKind())
@@ -90,6 +91,9 @@ func (r *run) apply(d origin.Document, atStart bool) (err error) {
 	result := r.cluster.API.Write(r.ctx, request)[0]
 	for _, warning := range result.Warnings {
 		r.notes.Insert(fmt.Sprintf("%s %s: %s", d.Kind, d.Name, warning))
+	}
+	if result.Err == nil && slices.Contains(workloadKinds(), kind) && shapeOf(result.Object).wanted > scenario.MostReplicas {
+		return fmt.Errorf("a workload may have at most %d replicas", scenario.MostReplicas)
 	}
 	return cmp.Or(err, result.Err)
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -47,6 +46,8 @@ type change struct {
 	old, obj object.Object
 	// existed is set for what was there before the rehearsal.
 	existed bool
+	// byStep is set for what the timeline has done, and no controller.
+	byStep bool
 }
 
 type member struct {
@@ -65,6 +66,8 @@ type workload struct {
 	stale   bool
 	members map[types.UID]*member
 	rollout *span
+	// updated is the most that the rollout has had of the latest template.
+	updated int32
 
 	// unpowered counts the Pods that would be available, but for their node.
 	wanted, available, unpowered int
@@ -81,9 +84,9 @@ func newCensus(r *run) *census {
 	}
 	c.unmatched = slices.DeleteFunc(c.unmatched, func(t *scenario.Target) bool { return t == nil || t.Selector == nil && t.Ref.Kind != kinds.Pod })
 	replaying := true
-	for _, kind := range append(workloadKinds(), kinds.Node, kinds.Pod, kinds.EndpointSlice, kinds.HorizontalPodAutoscaler) {
+	for _, kind := range append(workloadKinds(), kinds.Node, kinds.Pod, kinds.EndpointSlice, kinds.HorizontalPodAutoscaler, kinds.Job) {
 		r.cluster.API.View(kind.Resource()).Subscribe(object.Query{}, func(each store.Change) {
-			c.changes = append(c.changes, change{each.Old.Object(), each.New.Object(), replaying})
+			c.changes = append(c.changes, change{each.Old.Object(), each.New.Object(), replaying, r.acting})
 		})
 	}
 	replaying = false
@@ -99,7 +102,7 @@ func (c *census) absorb() {
 		case kinds.Node:
 			c.nodesChanged = true
 			c.nodeChanged(latest.(*corev1.Node), each)
-		case kinds.EndpointSlice, kinds.HorizontalPodAutoscaler:
+		case kinds.EndpointSlice, kinds.HorizontalPodAutoscaler, kinds.Job:
 		default:
 			c.workloadChanged(latest, each)
 		}
@@ -196,12 +199,14 @@ func (c *census) workloadChanged(latest object.Object, each change) {
 	if w.obj = each.obj; each.existed || each.obj == nil {
 		return
 	}
-	if w.rollout != nil && now.updated > shapeOf(cmp.Or(each.old, latest)).updated {
+	before := shapeOf(cmp.Or(each.old, latest))
+	if each.old == nil || each.old.GetGeneration() != latest.GetGeneration() && (!object.Equal(before.template, now.template) || each.byStep && now.wanted > before.wanted) {
+		if w.updated = 0; w.rollout == nil && now.rolls {
+			w.rollout = c.rollouts.open(&span{of: latest, since: c.clock.Now()})
+		}
+	} else if w.rollout != nil && now.updated > max(before.updated, w.updated) {
+		w.updated = now.updated
 		c.extend(c.clock.Now())
-	}
-	if w.rollout == nil && now.rolls && (each.old == nil || each.old.GetGeneration() != latest.GetGeneration() &&
-		!equality.Semantic.DeepEqual(shapeOf(each.old).template.DeepCopy(), now.template.DeepCopy())) {
-		w.rollout = c.rollouts.open(&span{of: latest, since: c.clock.Now()})
 	}
 }
 

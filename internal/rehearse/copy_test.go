@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,9 +15,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/proa-project/proa"
 	"github.com/proa-project/proa/internal/inspect"
 	"github.com/proa-project/proa/internal/node/disks"
 	"github.com/proa-project/proa/internal/rehearse/origin"
+	"github.com/proa-project/proa/internal/rehearse/report"
 	"github.com/proa-project/proa/internal/server"
 	"github.com/proa-project/proa/proatest"
 )
@@ -122,6 +125,17 @@ func TestCopies(t *testing.T) {
 		const text = "start: {cluster: true, nodes: [{name: more, count: 1}]}\ntimeline: [{demand: svc/web, curve: 300, perPod: 100}]\nduration: 5m"
 		says(t, must(files{"r.yaml": text}.play(t, copying(t, source, ""))), "* The autoscaler takes deployment/web from 3 to *", "daemonset/agent: least 4, end 4 of 4")
 	})
+	t.Run("one that was short can still get worse, and a key may not be there", func(t *testing.T) {
+		source.Apply(deployment("short", 4, "", "ports: [{containerPort: 1, hostPort: 1}]"))
+		defer source.Apply(deployment("short", 0, "", ""))
+		applied := deployment("new", 1, "", "env: [{name: A, valueFrom: {secretKeyRef: {name: keys, key: typo}}}]")
+		const text = "start: {cluster: true}\nduration: 2m\nexpect: [{available: all, atLeast: 100%}]\ntimeline: "
+		says(t, must(files{"r.yaml": text + "[{apply: m.yaml}]", "m.yaml": applied}.play(t, copying(t, source, ""))), "passed true", "The Secret default/keys is taken to have the key typo, *")
+		r := must(files{"r.yaml": text + "[{at: 1m, lose: node/sim-2}]"}.play(t, copying(t, source, "")))
+		if !slices.ContainsFunc(r.Expectations[0].Breaches, func(b report.Breach) bool { return b.Object == "deployment/short" }) {
+			t.Error(digest(r))
+		}
+	})
 	t.Run("a cluster without a default class gets none", func(t *testing.T) {
 		for _, path := range []string{"storageclasses/standard", "csidrivers/" + disks.Driver} {
 			if err := must(inspect.Connect(source.RESTConfig())).Do(t.Context(), inspect.Request{Method: http.MethodDelete, Path: "/apis/storage.k8s.io/v1/" + path}, new(any)); err != nil {
@@ -146,4 +160,12 @@ func TestCopies(t *testing.T) {
 			t.Error(r.Nodes)
 		}
 	})
+}
+
+func TestACopiedNodeStaysUnderPressure(t *testing.T) {
+	source := proatest.New(t, proatest.Frozen(time.Date(2030, time.March, 1, 0, 0, 0, 0, time.UTC)), proatest.Nodes(proa.NodeGroup{Count: 1}))
+	source.Apply(`{apiVersion: v1, kind: Pod, metadata: {name: filling, annotations: {sim.proa/disk: 100Gi}}, spec: {containers: [{name: a, image: a}]}}`)
+	source.Advance(time.Minute)
+	source.Apply(deployment("web", 1, "", ""))
+	says(t, must(files{"r.yaml": "start: {cluster: true}"}.play(t, copying(t, source, ""))), "deployment/web: least 0, end 0 of 1", "node/sim-1 does not recover: *")
 }

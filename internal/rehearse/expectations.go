@@ -16,8 +16,8 @@ func newJudge(r *run, e scenario.Expectation) *judge {
 	j := &judge{run: r, Expectation: e, byObject: map[scenario.Ref]*breach{}}
 	switch {
 	case e.Available != nil:
-		j.text, j.idle = fmt.Sprintf("%s keeps at least %v available", nameOr(e.Available, "every workload"), e.AtLeast), "no workload wants a Pod"
-		standings := map[*workload]standing{}
+		j.text, j.idle = fmt.Sprintf("%s keeps at least %v available", nameOr(e.Available, "every workload"), e.AtLeast), "no workload had a Pod to lose"
+		standings := map[*workload]*standing{}
 		j.read = func(last bool) { j.readAvailable(standings, last) }
 	case e.Pending != nil:
 		j.text, j.idle = fmt.Sprintf("no Pod%s is Pending for more than %v", ofPods(e.Pending), e.AtMost), "no Pod was Pending"
@@ -54,39 +54,49 @@ func ofPods(t *scenario.Target) string {
 
 func just(refs ...scenario.Ref) func() []scenario.Ref { return func() []scenario.Ref { return refs } }
 
-// standing is whether a workload is held to its bound yet.
-type standing int
+// standing is what a workload has shown that it can do. It is not blamed for Pods that it has yet to gain.
+type standing struct {
+	// reached is the most that it has had available, and still wants.
+	reached int
+	// rising is set for one that a step has made, until it has first come up.
+	rising bool
+	// excusedAt is what one of a copy wanted, if it was short before anything happened.
+	excusedAt int
+}
 
-const (
-	// A new one is rising until it first meets it.
-	rising standing = iota
-	held
-	// excused is for one of a copy that was short before anything happened.
-	excused
-)
+// required returns how many a workload must have available now.
+func (j *judge) required(w *workload, s *standing, last bool) int {
+	if s.reached = min(max(s.reached, w.available), w.wanted); w.obj != nil && shapeOf(w.obj).rolledOut {
+		s.rising = false
+	}
+	base := s.reached
+	if last && w.wanted != s.excusedAt {
+		base, s.rising = w.wanted, false
+	}
+	required := int(math.Ceil(j.AtLeast.Of(float64(base))))
+	if j.Available.All() || s.rising {
+		return min(required, base)
+	}
+	return required
+}
 
-func (j *judge) readAvailable(standings map[*workload]standing, last bool) {
+func (j *judge) readAvailable(standings map[*workload]*standing, last bool) {
 	for _, w := range j.census.workloads {
 		if w.report.Wanted == nil || !j.Available.All() && j.Available.Ref != w.ref {
 			continue
 		}
-		required := int(math.Ceil(j.AtLeast.Of(float64(w.wanted))))
-		if j.Available.All() {
-			required = min(required, w.wanted)
-		}
 		switch {
-		case w.wanted == 0 && required == 0:
-			standings[w] = rising
-			continue
-		case w.available >= required:
-			standings[w] = held
-		case !j.census.measured && j.Available.All() && j.inherited(w.obj):
-			standings[w] = excused
-			j.notes.Insert(fmt.Sprintf("%v had only %d of %d available when it was copied, and is excused until it recovers.", w.ref, w.available, w.wanted))
-		case !j.census.measured, last && standings[w] == rising:
-			standings[w] = held
+		case standings[w] != nil:
+		case j.census.measured:
+			standings[w] = &standing{rising: true}
+		case j.Available.All() && j.inherited(w.obj) && w.available < w.wanted:
+			standings[w] = &standing{excusedAt: w.wanted}
+			j.notes.Insert(fmt.Sprintf("%v had only %d of %d available when it was copied, and is judged by that.", w.ref, w.available, w.wanted))
+		default:
+			standings[w] = &standing{reached: w.wanted}
 		}
-		if standings[w] != held {
+		required := j.required(w, standings[w], last)
+		if required == 0 && w.available == 0 {
 			continue
 		}
 		// Of those that are as near to their bound, the one that has lost most is the worst.
@@ -124,7 +134,11 @@ func (j *judge) readSpan(s *span, object scenario.Ref, ended, lasts string, over
 	case r.ongoing && overdue:
 		r.brokenAt, r.suspects = now, just(ref)
 	case r.ongoing:
-		j.reached(s.since.Add(limit + time.Millisecond))
+		due := s.since.Add(limit + time.Millisecond)
+		// A Pod that is merely starting is no reason to go on: a CronJob always has one.
+		if j.reached(due); s.lineage == nil || length > j.habits.longestStart() {
+			j.undecided = later(j.undecided, due)
+		}
 	}
 	if r.ongoing && overdue {
 		r.badness += scenario.Longest.Seconds()

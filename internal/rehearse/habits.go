@@ -79,7 +79,11 @@ func (h *habits) of(pod *corev1.Pod, container *corev1.Container) sim.Habits {
 	if probed(container) {
 		habits.ReadyAfter = time.Duration(*stated.Startup)
 	}
-	if slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == container.Name }) {
+	if probe := container.LivenessProbe; probe != nil && probe.Exec == nil {
+		habits.LiveAfter = time.Duration(*stated.Startup)
+	}
+	regular := slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == container.Name })
+	if regular {
 		if habits.StopAfter = time.Duration(*stated.Shutdown); stated.RunFor != nil {
 			habits.RunFor = max(time.Duration(*stated.RunFor), time.Millisecond)
 		}
@@ -102,7 +106,9 @@ func (h *habits) of(pod *corev1.Pod, container *corev1.Container) sim.Habits {
 			habits.ReadyAfter = sim.Never
 		}
 	case fault == scenario.NeverReady || ailing == unready:
-		habits.ReadyAfter = sim.Never
+		if habits.ReadyAfter = sim.Never; !regular {
+			habits.RunFor = sim.Never
+		}
 	case ailing == unstartable:
 		habits.StartAfter = sim.Never
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	v2 "k8s.io/api/autoscaling/v2"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/proa-project/proa/internal/controller/podstate"
@@ -26,12 +27,22 @@ func (c *census) narrate(each change) {
 		if old, is := each.old.(*corev1.Pod); is {
 			c.narratePod(old, obj)
 		}
+	case *batchv1.Job:
+		if old, is := each.old.(*batchv1.Job); is && !hasFailed(old) && hasFailed(obj) {
+			c.journal.say("%v has failed", scenario.RefTo(obj))
+		}
 	case *v2.HorizontalPodAutoscaler:
 		if old, is := each.old.(*v2.HorizontalPodAutoscaler); is && !obj.Status.LastScaleTime.Equal(old.Status.LastScaleTime) {
 			c.journal.say("The autoscaler takes %s/%s from %d to %d replicas",
 				strings.ToLower(obj.Spec.ScaleTargetRef.Kind), obj.Spec.ScaleTargetRef.Name, obj.Status.CurrentReplicas, obj.Status.DesiredReplicas)
 		}
 	}
+}
+
+func hasFailed(job *batchv1.Job) bool {
+	return slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
+		return c.Type == batchv1.JobFailed && c.Status == corev1.ConditionTrue
+	})
 }
 
 func (c *census) ofNode(node *corev1.Node, one, many string) {

@@ -52,13 +52,54 @@ func TestRehearsals(t *testing.T) {
 		},
 		"a release that never turns ready": {
 			threeNodes + "timeline: [{apply: new.yaml, release: neverReady}]", web + deployment("api", 1, "", ""), strings.ReplaceAll(web, "web:1", "web:2") + deployment("api", 1, "", ""),
-			[]string{"broken: deployment/web was still rolling out after 15m", "why: *", "deployment/web: least 2, end 2 of 2", "deployment/api: least 1, end 1 of 1"},
+			[]string{"broken: deployment/web was still rolling out after 1h*", "why: *", "deployment/web: least 2, end 2 of 2", "deployment/api: least 1, end 1 of 1"},
 		},
 		"a new workload is held to its bound once it has come up": {
 			threeNodes + "timeline: [{apply: new.yaml}]\nexpect: [{available: deploy/api, atLeast: 2}]", web, deployment("api", 2, "", probe), []string{"passed true"},
 		},
 		"or at the end": {
 			threeNodes + "timeline: [{apply: new.yaml}]\nexpect: [{available: deploy/api, atLeast: 2}]", web, deployment("api", 2, "nodeSelector: {a: b}", ""), []string{"broken: deployment/api had 0 of 2 *"},
+		},
+		"and to what it has had, until then": {
+			threeNodes + "timeline: [{apply: new.yaml}, {at: 5m, scale: deploy/api, replicas: 4}]\nexpect: [{available: deploy/api, atLeast: 3}]", web, deployment("api", 2, "", probe),
+			[]string{"broken: deployment/api had 2 of 4 available at 5m", "7s deployment/api keeps *"},
+		},
+		"a percentage does not count the Pods that are being added": {
+			threeNodes + "timeline: [{scale: deploy/web, replicas: 10}]\nexpect: [{available: deploy/web, atLeast: 100%}]", web, "", []string{"passed true"},
+		},
+		"a scale-up must finish": {
+			threeNodes + "timeline: [{scale: deploy/web, replicas: 10}]", web + "---\n{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {pods: 3}}}", "",
+			[]string{"broken: deployment/web was still rolling out *", "why: Quota"},
+		},
+		"the run goes on until a bound is reached": {
+			threeNodes + "timeline: [{apply: new.yaml}]\nexpect: [{pending: all, atMost: 30m}]", web, deployment("api", 1, "nodeSelector: {a: b}", ""), []string{"broken: pod/api-* was still Pending after 30m*"},
+		},
+		"or is met": {
+			threeNodes + "timeline: [{setImage: deploy/web, image: b}]\ntiming: {startup: 20m}\nexpect: [{rollout: all, atMost: 2h}]", web, "", []string{"held: deployment/web rolled out in 40m*"},
+		},
+		"evictions are no progress": {
+			threeNodes + "timeline: [{memoryPressure: all, memory: 99%}, {at: 1m, setImage: deploy/web, image: b}]\ntiming: {startup: 1m}\nexpect: [{rollout: all, atMost: 10m}]",
+			deployment("web", 2, "tolerations: [{operator: Exists}]", probe+"resources: {requests: {memory: 1Gi}}"), "", []string{"broken: deployment/web was still rolling out after 1*m*"},
+		},
+		"pressures add up": {
+			threeNodes + "timeline: [{memoryPressure: all, memory: 10%, for: 2m}, {at: 1m, memoryPressure: all, memory: 100%}]", web, "", []string{"deployment/web: least 0, end 0 of 2"},
+		},
+		"a liveness probe kills what starts slowly": {
+			threeNodes + "timeline: [{apply: new.yaml}]\npods: [{of: deploy/api, startup: 90s}]\nduration: 10m", web,
+			deployment("api", 1, "", probe+"livenessProbe: {tcpSocket: {port: 80}, periodSeconds: 2}"), []string{"broken: deployment/api had 0 of 1 *", "why: LivenessProbe"},
+		},
+		"a bad release of an init container, and of a Job": {
+			threeNodes + "timeline: [{setImage: deploy/web, container: setup, image: b, release: neverReady}, {apply: new.yaml, release: crashes}]",
+			deployment("web", 1, "initContainers: [{name: setup, image: a}]", ""),
+			"{apiVersion: batch/v1, kind: Job, metadata: {name: migrate}, spec: {backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: a, image: c}]}}}}",
+			[]string{"why: InitContainerStuck", "* job/migrate has failed"},
+		},
+		"what an apply takes away is noted": {
+			threeNodes + "timeline: [{apply: new.yaml}]", web, deployment("web", 0, "", probe), []string{"deployment/web wanted 2 Pods at first, *", "service/web had Pods at the start, *"},
+		},
+		"a port that no container names serves nothing": {
+			threeNodes + "timeline: [{demand: svc/web, curve: 10}]", strings.Replace(web, "ports: [{port: 80}]", "ports: [{port: 80, targetPort: http}], trafficDistribution: PreferSameZone", 1), "",
+			[]string{"broken: *, all with no endpoint to go to", "why: WrongPort", "The requests to service/web are divided evenly, *"},
 		},
 		"a start that does not come up is no pass": {
 			threeNodes, deployment("web", 1, "nodeSelector: {a: b}", ""), "", []string{"broken: deployment/web had 0 of 1 available at 0s", "broken: pod/web-* was still Pending after 15m"},
@@ -141,7 +182,12 @@ func TestMistakesThatOnlyTheClusterShows(t *testing.T) {
 		{"timeline:\n- {apply: m.yaml, release: crashes}", web, "*r.yaml:3: release: the step brings in no image *"},
 		{"timeline:\n- apply: n.yaml", web, "*r.yaml:3: there is no *n.yaml: did you mean m.yaml*"},
 		{"", deployment("web", -1, "", ""), "*m.yaml: Deployment web: *spec.replicas: Invalid value*"},
-		{"", deployment("web", 1, "", "imag: a"), "*m.yaml: Deployment web: *imag*"},
+		{"", deployment("web", 1, "", "imag: a"), "*m.yaml:3: Deployment web: there is no field spec.template.spec.containers*.imag: did you mean image*"},
+		{"", deployment("web", 2_000_000, "", ""), "*m.yaml: Deployment web: a workload may have at most *"},
+		{"timeline:\n- {scale: deploy/web, replicas: 2000000}", web, "*r.yaml:3: replicas: the most is 150000"},
+		{"timeline: [{setImage: deploy/web, image: 'web:1'}]\nexpect:\n- {rollout: deploy/web, atMost: 1s}", web, "*r.yaml:4: no step starts a rollout of *"},
+		{"duration: 5m\nexpect:\n- {pending: all, atMost: 10m}", web, "*r.yaml:4: atMost: no Pod can be Pending *"},
+		{"timeline: [{demand: svc/web, curve: 1}]\nexpect:\n- {lostRequests: all, atMost: 1%}", web, "*r.yaml:4: atMost: a percentage depends *"},
 		{"", strings.ReplaceAll(web, "apps/v1", "extensions/v1beta1"), "*m.yaml: Deployment web: *did you mean apps/v1?"},
 		{"", strings.ReplaceAll(web, "Deployment", "Deploymnet"), "*m.yaml: Deploymnet web: *did you mean Deployment?"},
 		{"", "# nothing\n---\n", `*r.yaml:1: "m.yaml" holds no object`},

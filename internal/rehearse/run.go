@@ -35,6 +35,12 @@ type run struct {
 	habits  *habits
 
 	began, end time.Time
+	// undecided is when the last measure's open spans will all have passed their bounds.
+	undecided time.Time
+	// acting is set while a step writes.
+	acting bool
+	// burdens has the bytes that steps take of each node's memory.
+	burdens map[string]int64
 	// played counts the steps that have begun, and tasks holds those that go on.
 	played int
 	tasks  []task
@@ -45,8 +51,10 @@ type run struct {
 	census  *census
 	journal *journal
 	traffic []*traffic
-	drains  spans
-	judges  []*judge
+	// backed has the Services that had Pods at the start.
+	backed []scenario.Ref
+	drains spans
+	judges []*judge
 
 	notSimulated, notes sets.Set[string]
 }
@@ -63,7 +71,7 @@ type alarm struct {
 func play(ctx context.Context, s *script, seed uint64, progress func(Progress)) (_ *outcome, err error) {
 	r := &run{
 		script: s, ctx: ctx, seed: seed, random: rand.New(rand.NewPCG(seed, 1)), progress: progress,
-		outages: map[string]int{}, notSimulated: sets.New[string](), notes: sets.New[string](),
+		outages: map[string]int{}, burdens: map[string]int64{}, notSimulated: sets.New[string](), notes: sets.New[string](),
 	}
 	if err := r.open(); err != nil {
 		return nil, err
@@ -87,6 +95,7 @@ func (r *run) begin() error {
 		r.extend(r.began.Add(time.Duration(step.At)))
 	}
 	r.surveyOwners()
+	r.backed = r.backedServices()
 	r.journal = &journal{now: r.elapsed}
 	r.census = newCensus(r)
 	for _, e := range r.Expect {
@@ -100,14 +109,28 @@ func (r *run) begin() error {
 
 func (r *run) advance() error {
 	r.clock.Outside = func(<-chan struct{}) (bool, error) { return r.settled() }
-	for {
-		if err := r.clock.Advance(r.end.Sub(r.clock.Now())); err != nil {
+	for overtime := r.Duration == nil; ; overtime = false {
+		for r.clock.Now().Before(r.end) {
+			if err := r.clock.Advance(r.end.Sub(r.clock.Now())); err != nil {
+				return err
+			}
+		}
+		if err := r.measure(false); err != nil {
 			return err
 		}
-		if !r.clock.Now().Before(r.end) {
+		// Without a duration, what is still under way gets the time that its bound allows, once.
+		if !overtime || !r.undecided.After(r.end) {
 			return r.measure(true)
 		}
+		r.end = r.began.Add(min(r.undecided.Sub(r.began), scenario.Longest))
 	}
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
 }
 
 // settled reports whether there was nothing to do at this instant but to measure.
@@ -115,6 +138,8 @@ func (r *run) settled() (idle bool, err error) {
 	r.tellProgress()
 	r.census.absorb()
 	before := r.cluster.API.Revision()
+	r.acting = true
+	defer func() { r.acting = false }()
 	for i := 0; i < len(r.tasks); i++ {
 		if done, err := r.tasks[i](); err != nil {
 			return false, err
@@ -140,6 +165,7 @@ func (r *run) tellProgress() {
 
 func (r *run) measure(last bool) error {
 	r.census.update()
+	r.undecided = time.Time{}
 	for _, t := range r.traffic {
 		t.update()
 	}
@@ -184,6 +210,7 @@ func (r *run) lacks(format string, args ...any) { r.notSimulated.Insert(fmt.Spri
 
 func (r *run) outcome() *outcome {
 	r.surveyLacks()
+	r.surveyEnd()
 	o := &outcome{badness: make([]float64, 1+2*len(r.judges)), Report: &report.Report{
 		Name: r.Name, Seed: r.seed, Passed: true, Duration: r.elapsed(),
 		Nodes: r.census.nodeReport, Pods: r.census.podReport, Workloads: r.census.workloadReports(), Services: []report.Service{},

@@ -138,7 +138,12 @@ func (r *run) press(name string, memory scenario.Share, on bool) error {
 	if node == nil {
 		return nil
 	}
-	return r.annotate(name, sim.MemoryAnnotation, strconv.FormatInt(memory.Of(node.Status.Capacity.Memory().Value()), 10), on)
+	if bytes := memory.Of(node.Status.Capacity.Memory().Value()); on {
+		r.burdens[name] += bytes
+	} else {
+		r.burdens[name] -= bytes
+	}
+	return r.annotate(name, sim.MemoryAnnotation, strconv.FormatInt(r.burdens[name], 10), r.burdens[name] > 0)
 }
 
 func (r *run) scale(step scenario.Step) error {

@@ -119,6 +119,9 @@ func (r *run) checkSelectors() error {
 			_, err := r.nodesOf(j.Drain)
 			return cmp.Or(err, j.Drain.Errorf("no step drains %v", j.Drain))
 		}
+		if j.Rollout != nil && !j.Rollout.All() && j.worst.summary == "" {
+			return j.Rollout.Errorf("no step starts a rollout of %v", j.Rollout)
+		}
 	}
 	return nil
 }

@@ -67,8 +67,13 @@ type route struct {
 
 // demand takes the place of any before it on that Service.
 func (r *run) demand(step scenario.Step) error {
-	if _, err := r.existing(step.Demand); err != nil {
+	found, err := r.existing(step.Demand)
+	if err != nil {
 		return err
+	}
+	if spec := found.(*corev1.Service).Spec; spec.TrafficDistribution != nil || spec.SessionAffinity == corev1.ServiceAffinityClientIP ||
+		ptr.Deref(spec.InternalTrafficPolicy, "") == corev1.ServiceInternalTrafficPolicyLocal || spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal {
+		r.lacks("The requests to %v are divided evenly, whatever its affinity and traffic policies.", step.Demand.Ref)
 	}
 	i := slices.IndexFunc(r.traffic, func(t *traffic) bool { return t.service == step.Demand.Ref })
 	if i < 0 {
@@ -89,7 +94,7 @@ func (t *traffic) endpoints() []types.UID {
 	for _, slice := range client.List[*discoveryv1.EndpointSlice](t.admin, client.Labelled(t.service.Namespace, discoveryv1.LabelServiceName, t.service.Name)) {
 		for _, e := range slice.Endpoints {
 			switch {
-			case e.TargetRef == nil:
+			case e.TargetRef == nil || len(slice.Ports) == 0:
 			case ptr.Deref(e.Conditions.Ready, true):
 				ready = append(ready, e.TargetRef.UID)
 			case ptr.Deref(e.Conditions.Serving, true) && ptr.Deref(e.Conditions.Terminating, false):

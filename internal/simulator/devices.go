@@ -11,7 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -146,7 +145,7 @@ func decideDevices(env *loop.Env, name string) loop.Plan {
 		stale = slices.DeleteFunc(stale, func(slice *resourcev1.ResourceSlice) bool { return slice.Name == wanted.Name })
 		if found := client.Get[*resourcev1.ResourceSlice](env, object.KeyOf(wanted)); found == nil {
 			steps = append(steps, loop.Write(client.Create(wanted)))
-		} else if !equality.Semantic.DeepEqual(found.Spec, spec) || found.Labels[Label] != "true" || !metav1.IsControlledBy(found, node) {
+		} else if !object.Equal(found.Spec, spec) || found.Labels[Label] != "true" || !metav1.IsControlledBy(found, node) {
 			wanted.ResourceVersion = found.ResourceVersion
 			steps = append(steps, loop.Write(client.Update(wanted)))
 		}

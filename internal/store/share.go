@@ -101,7 +101,7 @@ func shareStruct(v, like reflect.Value) bool {
 		case identical(field, other):
 		default:
 			normalize(field)
-			if equal(field, other) {
+			if object.Interchangeable(field, other) {
 				field.Set(other)
 			} else {
 				same = false

@@ -7,7 +7,6 @@ import (
 
 	v2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/admission"
@@ -27,7 +26,7 @@ func sizeNewPod(_ context.Context, r *admission.Request) error {
 		return nil
 	}
 	if a := For(r.Cluster, pod); a != nil {
-		if sized := a.Size(r.Cluster, pod); !equality.Semantic.DeepEqual(sized, pod.Spec.Containers) {
+		if sized := a.Size(r.Cluster, pod); !object.Equal(sized, pod.Spec.Containers) {
 			pod.Spec.Containers = sized
 			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "vpaUpdates", "Pod resources updated by "+a.Name)
 		}

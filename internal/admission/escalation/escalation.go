@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/component-helpers/auth/rbac/validation"
 
@@ -54,7 +53,7 @@ func onlyCollected(obj, old object.Object) bool {
 	rest.SetOwnerReferences(old.GetOwnerReferences())
 	rest.SetFinalizers(old.GetFinalizers())
 	rest.SetManagedFields(old.GetManagedFields())
-	return equality.Semantic.DeepEqual(rest, old)
+	return object.Equal(rest, old)
 }
 
 func aggregates(role *rbacv1.ClusterRole) bool {

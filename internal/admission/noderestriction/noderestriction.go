@@ -19,7 +19,6 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/proa-project/proa/internal/admission"
@@ -101,9 +100,9 @@ func (w write) itself(node *corev1.Node) error {
 		if reserved := reservedChanges(node.Labels, nil); reserved != "" {
 			return fmt.Errorf("node %q is not allowed to set the following labels: %s", w.node, reserved)
 		}
-	case w.Subresource == "" && !equality.Semantic.DeepEqual(node.Spec.Taints, old.Spec.Taints):
+	case w.Subresource == "" && !object.Equal(node.Spec.Taints, old.Spec.Taints):
 		return fmt.Errorf("node %q is not allowed to modify taints", w.node)
-	case !equality.Semantic.DeepEqual(node.OwnerReferences, old.OwnerReferences):
+	case !object.Equal(node.OwnerReferences, old.OwnerReferences):
 		return fmt.Errorf("node %q is not allowed to modify ownerReferences", w.node)
 	default:
 		if reserved := reservedChanges(node.Labels, old.Labels); reserved != "" {
@@ -150,7 +149,7 @@ func (w write) claim(claim *corev1.PersistentVolumeClaim) error {
 	rest.ResourceVersion, rest.ManagedFields = old.ResourceVersion, old.ManagedFields
 	rest.Status.Capacity, rest.Status.Conditions = old.Status.Capacity, old.Status.Conditions
 	rest.Status.AllocatedResources, rest.Status.AllocatedResourceStatuses = old.Status.AllocatedResources, old.Status.AllocatedResourceStatuses
-	if !equality.Semantic.DeepEqual(rest, old) {
+	if !object.Equal(rest, old) {
 		return fmt.Errorf("node %q is not allowed to update fields other than status.quantity and status.conditions", w.node)
 	}
 	return nil

@@ -9,7 +9,6 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/proa-project/proa/internal/admission"
@@ -35,8 +34,8 @@ func (w write) pod(pod *corev1.Pod) error {
 		return fmt.Errorf("node %q can only update pod status for pods with spec.nodeName set to itself", w.node)
 	case !maps.Equal(pod.Labels, old.Labels):
 		return fmt.Errorf("node %q cannot update labels through pod status", w.node)
-	case !equality.Semantic.DeepEqual(pod.Status.ResourceClaimStatuses, old.Status.ResourceClaimStatuses),
-		!equality.Semantic.DeepEqual(pod.Status.ExtendedResourceClaimStatus, old.Status.ExtendedResourceClaimStatus):
+	case !object.Equal(pod.Status.ResourceClaimStatuses, old.Status.ResourceClaimStatuses),
+		!object.Equal(pod.Status.ExtendedResourceClaimStatus, old.Status.ExtendedResourceClaimStatus):
 		return fmt.Errorf("node %q cannot update resource claim statuses", w.node)
 	}
 	return nil

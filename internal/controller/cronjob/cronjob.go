@@ -7,7 +7,6 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -77,7 +76,7 @@ func (c *controller) decide(key object.Key) loop.Plan {
 		return !metav1.IsControlledBy(job, cronJob)
 	})
 	// The status comes first, so that no Job is trimmed before it shows there.
-	if status, news := statusOf(cronJob, jobs, c.seen[cronJob.UID]); !equality.Semantic.DeepEqual(&status, &cronJob.Status) {
+	if status, news := statusOf(cronJob, jobs, c.seen[cronJob.UID]); !object.Equal(&status, &cronJob.Status) {
 		updated := object.Shallow(cronJob)
 		updated.Status = status
 		var events []loop.Step

@@ -7,11 +7,12 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/controller/adoption"
 	"github.com/proa-project/proa/internal/controller/revision"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 const (
@@ -47,7 +48,7 @@ func with(m map[string]string, key, value string) map[string]string {
 func hasTemplate(rs *appsv1.ReplicaSet, d *appsv1.Deployment) bool {
 	a, b := rs.Spec.Template, d.Spec.Template
 	a.Labels, b.Labels = with(a.Labels, hashLabel, ""), with(b.Labels, hashLabel, "")
-	return equality.Semantic.DeepEqual(&a, &b)
+	return object.Equal(&a, &b)
 }
 
 // newReplicaSet returns an empty ReplicaSet for d's template.

@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -162,7 +161,7 @@ func remarks(budget *policyv1.PodDisruptionBudget, t *tally) []loop.Step {
 // report writes over the very version that the status was worked out from, so that it
 // cannot give back what an eviction has spent since.
 func report(budget *policyv1.PodDisruptionBudget, status policyv1.PodDisruptionBudgetStatus, events ...loop.Step) loop.Plan {
-	if equality.Semantic.DeepEqual(&status, &budget.Status) {
+	if object.Equal(&status, &budget.Status) {
 		return loop.Plan{}
 	}
 	updated := object.Shallow(budget)

@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/client"
@@ -88,7 +87,7 @@ func replaceMirrors(existing, wanted []*discoveryv1.EndpointSlice) loop.Plan {
 		return found
 	}
 	wanted = slices.DeleteFunc(wanted, func(want *discoveryv1.EndpointSlice) bool {
-		return take(func(s *discoveryv1.EndpointSlice) bool { return equality.Semantic.DeepEqual(s, rewritten(s, want)) }) != nil
+		return take(func(s *discoveryv1.EndpointSlice) bool { return object.Equal(s, rewritten(s, want)) }) != nil
 	})
 	var writes, deletes []loop.Step
 	for _, want := range wanted {

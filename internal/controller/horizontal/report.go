@@ -7,7 +7,6 @@ import (
 
 	v2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/client"
@@ -65,7 +64,7 @@ func (r *report) rescaled(replicas int32, why string, err error) {
 
 // publish is not tried again if it fails, since the next round is near.
 func (r *report) publish(latest *autoscaler) loop.Plan {
-	if equality.Semantic.DeepEqual(r.status, *latest.Status.DeepCopy()) {
+	if object.Equal(r.status, latest.Status) {
 		return loop.Do(r.events...)
 	}
 	updated := object.Shallow(latest)

@@ -8,7 +8,6 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -145,7 +144,7 @@ func (c *controller) claim(job *batchv1.Job, pods *census) (steps []loop.Step) {
 
 func (c *controller) planOf(r *review) loop.Plan {
 	plan := loop.Plan{WakeAt: r.wakeAt}
-	if !equality.Semantic.DeepEqual(&r.status, &r.job.Status) {
+	if !object.Equal(&r.status, &r.job.Status) {
 		updated := object.Shallow(r.job)
 		updated.Status = r.status
 		plan = plan.Then(loop.Write(client.UpdateStatus(updated)))

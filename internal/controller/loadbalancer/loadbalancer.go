@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/loop"
@@ -67,7 +66,7 @@ func Component(config Config) loop.Component {
 			p.source = shareNodes(env, config, func() { p.wakeAll(waiting); p.wakeAll(balanced) })
 		}
 		loop.Watch(env, client.Scope{}, func(old, service *corev1.Service) {
-			changed := old == nil || service == nil || !equality.Semantic.DeepEqual(old.Spec, service.Spec)
+			changed := old == nil || service == nil || !object.Equal(old.Spec, service.Spec)
 			// A status that another provider writes is left until the next change, or the two would never rest.
 			if served(service) && (changed || len(service.Status.LoadBalancer.Ingress) == 0 && len(old.Status.LoadBalancer.Ingress) > 0) {
 				p.wake(object.KeyOf(service))

@@ -9,7 +9,6 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-project/proa/internal/client"
@@ -128,7 +127,7 @@ func (c *controller) decide(name string) loop.Plan {
 	eviction, retryAt := c.eviction(node, now)
 	var steps []loop.Step
 	tainted := object.Shallow(node)
-	if tainted.Spec.Taints = withEviction(conditionTaints(node, now), eviction, now); !equality.Semantic.DeepEqual(tainted.Spec.Taints, node.Spec.Taints) {
+	if tainted.Spec.Taints = withEviction(conditionTaints(node, now), eviction, now); !object.Equal(tainted.Spec.Taints, node.Spec.Taints) {
 		steps = append(steps, loop.Write(client.Update(tainted)))
 	}
 	if ready == corev1.ConditionFalse || ready == corev1.ConditionUnknown {

@@ -15,7 +15,6 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-project/proa/internal/client"
@@ -130,7 +129,7 @@ func (c *controller) watch() {
 	loop.Watch(c.env, everywhere, func(old, node *corev1.Node) {
 		if old == nil || node == nil || podstate.NodeReady(old) != podstate.NodeReady(node) || !maps.Equal(old.Labels, node.Labels) ||
 			!maps.Equal(old.Annotations, node.Annotations) || old.Spec.String() != node.Spec.String() ||
-			!equality.Semantic.DeepEqual(old.Status.Allocatable.DeepCopy(), node.Status.Allocatable.DeepCopy()) {
+			!object.Equal(old.Status.Allocatable, node.Status.Allocatable) {
 			c.changed()
 			c.lives.Add(loop.Latest(old, node).Name)
 		}

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/loop"
@@ -87,7 +86,7 @@ func (c *controller) decide(key object.Key) loop.Plan {
 		plan = plan.WakeBy(due)
 	}
 	updated := object.Shallow(q)
-	if updated.Status = (corev1.ResourceQuotaStatus{Hard: q.Spec.Hard, Used: used}); equality.Semantic.DeepEqual(updated.Status, q.Status) {
+	if updated.Status = (corev1.ResourceQuotaStatus{Hard: q.Spec.Hard, Used: used}); object.Equal(updated.Status, q.Status) {
 		return plan
 	}
 	return plan.Then(loop.Write(client.UpdateStatus(updated)))

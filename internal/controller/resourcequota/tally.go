@@ -6,7 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/loop"
@@ -62,7 +61,7 @@ func (t *tally) stop() {
 }
 
 func (t *tally) isFor(q *corev1.ResourceQuota) bool {
-	return equality.Semantic.DeepEqual(&t.quota.Spec, &q.Spec)
+	return object.Equal(&t.quota.Spec, &q.Spec)
 }
 
 func (t *tally) synced() bool {
@@ -92,7 +91,7 @@ func (t *tally) replace(collection object.Resource, old, obj object.Object) bool
 	quota.Subtract(t.sum, before, names)
 	quota.Add(after, nil, names)
 	t.fell = t.fell || exceedsAny(before, after)
-	return leaving || !equality.Semantic.DeepEqual(before, after)
+	return leaving || !object.Equal(before, after)
 }
 
 // total releases the Pods that are overdue, and says when the next will be.

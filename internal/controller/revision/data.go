@@ -10,9 +10,10 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 // Hash returns a short name for a template. Each collision gives it another.
@@ -69,5 +70,5 @@ func holds(r *appsv1.ControllerRevision, template *corev1.PodTemplateSpec, encod
 		return true
 	}
 	held, err := Template(r)
-	return err == nil && equality.Semantic.DeepEqual(held, template.DeepCopy())
+	return err == nil && object.Equal(held, template)
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -31,7 +30,7 @@ func Run(env *loop.Env) {
 			return loop.Plan{}
 		}
 		filled := object.Shallow(role)
-		if filled.Rules = gather(role, client.List[*rbacv1.ClusterRole](env, object.Query{})); equality.Semantic.DeepEqual(filled.Rules, role.Rules) {
+		if filled.Rules = gather(role, client.List[*rbacv1.ClusterRole](env, object.Query{})); object.Equal(filled.Rules, role.Rules) {
 			return loop.Plan{}
 		}
 		return loop.Do(loop.Write(client.Update(filled)))

@@ -8,7 +8,6 @@ import (
 
 	v1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -74,7 +73,7 @@ func (c *controller) report(snapshot *v1.VolumeSnapshot, content *v1.VolumeSnaps
 	if known.RestoreSize != nil {
 		status.RestoreSize = resource.NewQuantity(*known.RestoreSize, resource.BinarySI)
 	}
-	if equality.Semantic.DeepEqual(status, before) {
+	if object.Equal(status, before) {
 		return loop.Plan{}
 	}
 	plan := patch(snapshots.Snapshots, snapshot, "status", snapshots.Fields{

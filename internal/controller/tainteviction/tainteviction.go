@@ -8,7 +8,6 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-project/proa/internal/client"
@@ -56,7 +55,7 @@ func Run(env *loop.Env) {
 	})
 	loop.Watch(env, client.Scope{}, func(old, node *corev1.Node) {
 		name, evicting := loop.Latest(old, node).Name, evictingTaints(node)
-		if equality.Semantic.DeepEqual(evicting, taints[name]) {
+		if object.Equal(evicting, taints[name]) {
 			return
 		}
 		if taints[name] = evicting; len(evicting) == 0 {

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/controller/podstate"
@@ -145,7 +144,7 @@ func (b *binder) bind(claim *corev1.PersistentVolumeClaim, volume *corev1.Persis
 	if status.AccessModes = volume.Spec.AccessModes; status.Phase != corev1.ClaimBound {
 		status.Phase, status.Capacity, status.CurrentVolumeAttributesClassName = corev1.ClaimBound, volume.Spec.Capacity, volume.Spec.VolumeAttributesClassName
 	}
-	if equality.Semantic.DeepEqual(status, &claim.Status) {
+	if object.Equal(status, &claim.Status) {
 		return loop.Plan{}
 	}
 	return loop.Do(loop.Write(client.UpdateStatus(reported)))

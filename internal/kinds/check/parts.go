@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 // NotNegativeIfSet is NotNegative for a field that may be absent.
@@ -46,8 +48,8 @@ func (e *Errors) Conditions(at *field.Path, conditions []metav1.Condition) {
 
 // Frozen refuses a change to a part of an object, and reports whether there was none.
 // Unlike Immutable, it is safe for quantities.
-func Frozen[S any, T Copyable[S]](e *Errors, at *field.Path, value, old T) bool {
-	same := Same(value, old)
+func Frozen[T interface{ DeepCopy() T }](e *Errors, at *field.Path, value, old T) bool {
+	same := object.Equal(value, old)
 	if !same {
 		e.Invalid(at, value.DeepCopy(), apivalidation.FieldImmutableErrorMsg)
 	}

@@ -6,12 +6,13 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
 	"github.com/proa-project/proa/internal/kinds/check"
 	"github.com/proa-project/proa/internal/kinds/fill"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 // Seccomp and AppArmor profiles are named by fields, and by the annotations that came before them.
@@ -162,7 +163,7 @@ func adoptAppArmorAnnotations(pod *corev1.Pod) {
 		profile := &corev1.AppArmorProfile{Type: corev1.AppArmorProfileType(profileType), LocalhostProfile: file}
 		var trial validator
 		trial.appArmor(nil, profile)
-		if len(trial.List) == 0 && !equality.Semantic.DeepEqual(profile, pod.Spec.SecurityContext.AppArmorProfile) {
+		if len(trial.List) == 0 && !object.Equal(profile, pod.Spec.SecurityContext.AppArmorProfile) {
 			fill.Nil(&c.SecurityContext, corev1.SecurityContext{})
 			fill.Zero(&c.SecurityContext.AppArmorProfile, profile)
 		}

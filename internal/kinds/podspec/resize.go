@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
-	"github.com/proa-project/proa/internal/kinds/check"
+	"github.com/proa-project/proa/internal/object"
 )
 
 // TakeResources gives spec the resources that a resize asks for, and writes to nothing that
@@ -84,7 +84,7 @@ func (v *validator) resized(spec, owner *field.Path, now, before corev1.Resource
 		}
 		return rest
 	}
-	if !check.Same(fixed(now), fixed(before)) {
+	if !object.Equal(fixed(now), fixed(before)) {
 		v.Forbidden(spec, "only cpu and memory resources are mutable")
 	}
 }

@@ -7,13 +7,14 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/diff"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
 	"github.com/proa-project/proa/internal/kinds/check"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 const updatableFields = "`spec.containers[*].image`,`spec.initContainers[*].image`,`spec.activeDeadlineSeconds`," +
@@ -47,7 +48,7 @@ func ValidatePodUpdate(spec, old *corev1.PodSpec) field.ErrorList {
 		v.gatedUpdate(at, old)
 		rest.NodeSelector, rest.Affinity = old.NodeSelector, withNodeAffinityOf(spec.Affinity, old.Affinity)
 	}
-	if !check.Same(&rest, old) {
+	if !object.Equal(&rest, old) {
 		v.Forbidden(at, "pod updates may not change fields other than "+updatableFields+"\n"+diff.Diff(old.DeepCopy(), rest.DeepCopy()))
 	}
 	return v.List
@@ -113,7 +114,7 @@ func (v *validator) gatedUpdate(at *field.Path, old *corev1.PodSpec) {
 }
 
 func extends(now, before []corev1.NodeSelectorRequirement) bool {
-	return len(now) >= len(before) && equality.Semantic.DeepEqual(now[:len(before)], before)
+	return len(now) >= len(before) && object.Equal(now[:len(before)], before)
 }
 
 func requiredNodeTerms(affinity *corev1.Affinity) []corev1.NodeSelectorTerm {

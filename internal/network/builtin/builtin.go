@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -167,7 +166,7 @@ func write(want, found object.Object, exists bool) []loop.Step {
 	switch {
 	case !exists:
 		return []loop.Step{loop.Write(client.Create(want))}
-	case equality.Semantic.DeepEqual(want, found):
+	case object.Equal(want, found):
 		return nil
 	}
 	return []loop.Step{loop.Write(client.Update(want))}

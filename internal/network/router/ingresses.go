@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -70,7 +69,7 @@ func addressIngress(view *view) loop.Plan {
 	for _, point := range ptr.Deref(service, corev1.Service{}).Status.LoadBalancer.Ingress {
 		points = append(points, networkingv1.IngressLoadBalancerIngress{IP: point.IP, Hostname: point.Hostname})
 	}
-	if equality.Semantic.DeepEqual(points, in.Status.LoadBalancer.Ingress) {
+	if object.Equal(points, in.Status.LoadBalancer.Ingress) {
 		return loop.Plan{}
 	}
 	in = object.Shallow(in)

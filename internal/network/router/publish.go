@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
@@ -102,7 +101,7 @@ func mend[T interface {
 	switch {
 	case found == none:
 		return []client.Write{client.Create(want)}
-	case equality.Semantic.DeepEqual(want, found):
+	case object.Equal(want, found):
 		return nil
 	}
 	return []client.Write{client.Update(want)}

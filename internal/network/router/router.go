@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/loop"
@@ -89,7 +88,7 @@ func (r *router) changed(resource object.Resource, old, obj object.Object) bool 
 		delete(r.keys, key)
 	case ingresses, gateway.Classes, gateway.Gateways, gateway.HTTPRoutes, gateway.GRPCRoutes:
 		r.queue.Add(task{Resource: resource, Key: key})
-		if old != nil && obj != nil && old.GetGeneration() == obj.GetGeneration() && equality.Semantic.DeepEqual(old.GetAnnotations(), obj.GetAnnotations()) {
+		if old != nil && obj != nil && old.GetGeneration() == obj.GetGeneration() && object.Equal(old.GetAnnotations(), obj.GetAnnotations()) {
 			return false
 		}
 		if resource == ingresses {

@@ -61,7 +61,7 @@ func Live(ctx context.Context, from Lister, now func() time.Time) (*Copy, error)
 	}
 	c := &Copy{Taken: now().Truncate(time.Second).Add(time.Second), KnowsSecrets: r.whole.Has(schema.GroupKind{Kind: kinds.Secret.Kind})}
 	if len(r.denied) > 0 {
-		c.LeftOut = []string{"You may not list these in all namespaces, so the copy has none: " + strings.Join(r.denied, ", ") + "."}
+		c.LeftOut = append(c.LeftOut, "You may not list these in all namespaces, so the copy has none: "+strings.Join(r.denied, ", ")+".")
 	}
 	return c, c.build(r.objects, r.whole)
 }

@@ -17,6 +17,8 @@ import (
 type Document struct {
 	wire.Document
 	File string
+	// text is the whole file's.
+	text []byte
 }
 
 // Kustomize renders the kustomization in a directory.
@@ -74,7 +76,7 @@ func Parse(file string, text []byte) (documents []Document, err error) {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
 	for _, document := range parsed {
-		documents = append(documents, Document{document, file})
+		documents = append(documents, Document{document, file, text})
 	}
 	return documents, nil
 }

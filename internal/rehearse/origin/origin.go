@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"path"
 	"slices"
 	"time"
 
@@ -130,6 +131,7 @@ func (c *Copy) adapt(obj object.Object) object.Object {
 	switch obj := obj.(type) {
 	case *corev1.Node:
 		simulate(obj)
+		c.keepPressure(obj)
 	case *corev1.Pod:
 		// No file backs a static Pod here, and nobody would remove another's finalizer.
 		delete(obj.Annotations, corev1.MirrorPodAnnotationKey)
@@ -163,6 +165,17 @@ func simulate(node *corev1.Node) {
 		node.Status.Capacity = node.Status.Allocatable
 	}
 	node.Status.Images = nil
+}
+
+// keepPressure closes a node that was short of something. Its simulated agent would find nothing amiss, and open it.
+func (c *Copy) keepPressure(node *corev1.Node) {
+	for _, taint := range node.Spec.Taints {
+		if slices.Contains([]string{corev1.TaintNodeMemoryPressure, corev1.TaintNodeDiskPressure, corev1.TaintNodePIDPressure, corev1.TaintNodeNetworkUnavailable}, taint.Key) {
+			taint.Key = "sim.proa/" + path.Base(taint.Key)
+			node.Spec.Taints = append(slices.Clip(node.Spec.Taints), taint)
+			c.LeftOut = append(c.LeftOut, fmt.Sprintf("node/%s does not recover: it keeps the taint %s.", node.Name, taint.Key))
+		}
+	}
 }
 
 // essential reports whether a copy without a kind would mislead more than it tells.

@@ -9,6 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
+// MostReplicas is what one workload may want.
+const MostReplicas = 150_000
+
 // Complete checks what no one field can show, gives objects their namespace, puts the steps in
 // order, and adds the usual expectations if there are none.
 func (s *Scenario) Complete() error {
@@ -27,6 +30,9 @@ func (s *Scenario) Complete() error {
 		if s.Duration != nil && step.At >= *s.Duration {
 			err = cmp.Or(err, step.Errorf("the step is at %v, but the rehearsal ends at %v: raise its duration", step.At, *s.Duration))
 		}
+	}
+	if i := slices.IndexFunc(s.Timeline, func(step Step) bool { return step.Replicas > MostReplicas }); i >= 0 {
+		err = cmp.Or(err, s.Timeline[i].Errorf("replicas: the most is %d", MostReplicas))
 	}
 	for i := range s.Expect {
 		err = cmp.Or(err, s.check(&s.Expect[i]))
@@ -70,7 +76,7 @@ func (s *Scenario) has(matches func(Step) bool) bool { return slices.ContainsFun
 
 func drains(step Step) bool { return step.Drain != nil || step.Upgrade != nil }
 
-func releases(step Step) bool { return step.SetImage != nil || step.Apply != nil }
+func releases(step Step) bool { return step.SetImage != nil || step.Apply != nil || step.Scale != nil }
 
 func demands(step Step) bool { return step.Demand != nil }
 
@@ -87,7 +93,11 @@ func (s *Scenario) check(e *Expectation) error {
 	case e.Drain != nil && !s.has(drains):
 		return e.Drain.Errorf("the timeline has no drain or upgrade")
 	case e.Rollout != nil && !s.has(releases):
-		return e.Rollout.Errorf("the timeline has no setImage or apply")
+		return e.Rollout.Errorf("the timeline has no setImage, apply or scale")
+	case e.Pending != nil && s.Duration != nil && e.AtMost.Duration() >= time.Duration(*s.Duration):
+		return e.AtMost.Errorf("atMost: no Pod can be Pending for over %v in a rehearsal of %v: raise its duration", e.AtMost, *s.Duration)
+	case e.LostRequests != nil && e.AtMost.Unit == Percent && s.Duration == nil:
+		return e.AtMost.Errorf("atMost: a percentage depends on how long the rehearsal runs: give it a duration")
 	case e.LostRequests == nil:
 		return nil
 	}
@@ -104,15 +114,19 @@ func (s *Scenario) check(e *Expectation) error {
 
 func (s *Scenario) usualExpectations() []Expectation {
 	all := &Target{text: "all"}
-	minutes := func(n time.Duration) Bound {
-		return Bound{Number: (n * time.Minute).Seconds(), Unit: Seconds, text: Duration(n * time.Minute).String()}
+	bound := func(d time.Duration) Bound {
+		return Bound{Number: d.Seconds(), Unit: Seconds, text: Duration(d).String()}
 	}
-	usual := []Expectation{{Available: all, AtLeast: Bound{Number: 1, text: "1"}}, {Pending: all, AtMost: minutes(10)}}
+	pending := 10 * time.Minute
+	if s.Duration != nil {
+		pending = min(pending, time.Duration(*s.Duration)/2)
+	}
+	usual := []Expectation{{Available: all, AtLeast: Bound{Number: 1, text: "1"}}, {Pending: all, AtMost: bound(pending)}}
 	if s.has(drains) {
-		usual = append(usual, Expectation{Drain: all, AtMost: minutes(15)})
+		usual = append(usual, Expectation{Drain: all, AtMost: bound(15 * time.Minute)})
 	}
 	if s.has(releases) {
-		usual = append(usual, Expectation{Rollout: all, AtMost: minutes(60)})
+		usual = append(usual, Expectation{Rollout: all, AtMost: bound(time.Hour)})
 	}
 	if s.has(demands) {
 		usual = append(usual, Expectation{LostRequests: all, AtMost: Bound{text: "0"}})

@@ -74,7 +74,7 @@ func TestAFileAsPeopleSaveIt(t *testing.T) {
 			t.Fatalf("%q: %v", text, err)
 		}
 		group, step := s.Start.Nodes[1], s.Timeline[1]
-		if got := fmt.Sprint(s.Name, " ", group.Count, group.CPU, step.At, step.Scale.Ref, len(s.Expect)); got != "r 3 4 1m30s shop/deployment/web 2" {
+		if got := fmt.Sprint(s.Name, " ", group.Count, group.CPU, step.At, step.Scale.Ref, len(s.Expect)); got != "r 3 4 1m30s shop/deployment/web 3" {
 			t.Errorf("%q: got %s", text, got)
 		}
 	}

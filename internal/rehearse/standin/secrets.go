@@ -3,6 +3,7 @@ package standin
 import (
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,7 +34,7 @@ func IsBlank(obj object.Object) bool {
 }
 
 func (s *standIns) watchSecrets() {
-	wanted := map[object.Key]map[string][]byte{}
+	wanted, began := map[object.Key]map[string][]byte{}, s.env.Now().Truncate(time.Second)
 	queue := loop.NewQueue(s.env, func(key object.Key) loop.Plan { return s.decideSecret(key, wanted[key]) })
 	loop.Watch(s.env, client.Scope{}, func(_, _ *corev1.Secret) {})
 	loop.Watch(s.env, client.Scope{}, func(old, pod *corev1.Pod) {
@@ -46,6 +47,9 @@ func (s *standIns) watchSecrets() {
 				wanted[key] = map[string][]byte{}
 			}
 			for _, each := range keys {
+				if wanted[key][each] == nil && !s.InventSecrets && !pod.CreationTimestamp.Time.Before(began) && IsBlank(s.env.Get(corev1.Resource("secrets"), key)) {
+					s.Tell("The Secret %s is taken to have the key %s, which no copied Pod uses.", key, each)
+				}
 				wanted[key][each] = []byte("unknown")
 			}
 		})

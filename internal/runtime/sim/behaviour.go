@@ -41,13 +41,15 @@ func (r *Runtime) Probe(_ context.Context, target runtime.ProbeTarget) runtime.P
 	var age time.Duration
 	_ = r.with(target.ContainerID, func(probed *run) { // never fails
 		if age = r.clock.Now().Sub(probed.StartedAt); probed.cameReady && script.readyAfter < Never {
-			script.readyAfter = 0
+			script.readyAfter, script.liveAfter = 0, 0
 		}
 	})
 
 	turnsAt, passesBefore := script.readyAfter, false
 	if target.Probe == target.Container.LivenessProbe {
-		turnsAt, passesBefore = script.liveFor, true
+		if turnsAt, passesBefore = script.liveFor, true; age < script.liveAfter {
+			turnsAt, passesBefore = script.liveAfter, false
+		}
 	}
 	result := runtime.ProbeResult{Passed: passesBefore == (age < turnsAt), Message: "as scripted", Holds: Never}
 	if age < turnsAt {

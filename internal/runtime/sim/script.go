@@ -44,6 +44,8 @@ type script struct {
 	// readyAfter is when its startup and readiness probes begin to pass, and liveFor when
 	// its liveness probe begins to fail.
 	readyAfter, liveFor time.Duration
+	// liveAfter is when its liveness probe begins to pass.
+	liveAfter time.Duration
 	// stopAfter is how long it takes to obey the stop signal.
 	stopAfter time.Duration
 	usage     runtime.Usage
@@ -55,7 +57,7 @@ type script struct {
 
 // Habits are how a container behaves where no annotation says otherwise.
 type Habits struct {
-	StartAfter, ReadyAfter, StopAfter time.Duration
+	StartAfter, ReadyAfter, LiveAfter, StopAfter time.Duration
 	// RunFor is zero for a container that does as it would without habits.
 	RunFor   time.Duration
 	ExitCode int32
@@ -108,7 +110,7 @@ func (s *Scripts) of(pod *corev1.Pod, container *corev1.Container) (script, erro
 
 func read(habits Habits, annotations map[string]string, pod *corev1.Pod, container *corev1.Container) (script, error) {
 	s := script{
-		startAfter: habits.StartAfter, readyAfter: habits.ReadyAfter, stopAfter: habits.StopAfter, preStop: habits.PreStop,
+		startAfter: habits.StartAfter, readyAfter: habits.ReadyAfter, liveAfter: habits.LiveAfter, stopAfter: habits.StopAfter, preStop: habits.PreStop,
 		runFor: cmp.Or(habits.RunFor, Never), exitCode: habits.ExitCode, liveFor: Never,
 		usage: runtime.Usage{Millicores: habits.Millicores, WorkingSet: habits.Memory},
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/google/uuid"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -153,7 +152,7 @@ func (r *Reservation) nextForDevices(chosen *allocatedClaim, now time.Time) (ste
 	switch {
 	case claim == nil || claim.UID != chosen.UID || claim.DeletionTimestamp != nil:
 		return nil, false, fmt.Errorf("claim %s got deleted in the meantime", object.KeyOf(chosen))
-	case claim.Status.Allocation != nil && !equality.Semantic.DeepEqual(claim.Status.Allocation, chosen.allocation):
+	case claim.Status.Allocation != nil && !object.Equal(claim.Status.Allocation, chosen.allocation):
 		return nil, false, fmt.Errorf("claim %s got allocated elsewhere in the meantime", object.KeyOf(chosen))
 	case dra.ReservedFor(claim, r.pod):
 		settled, err = readiness(claim, now)

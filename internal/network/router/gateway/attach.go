@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -161,7 +160,7 @@ func (w World) merge(generation int64, before, ours []v1.RouteParentStatus) []v1
 	}
 	for _, old := range before {
 		i := slices.IndexFunc(ours, func(entry v1.RouteParentStatus) bool {
-			return equality.Semantic.DeepEqual(entry.ParentRef, old.ParentRef)
+			return object.Equal(entry.ParentRef, old.ParentRef)
 		})
 		if old.ControllerName != refs.Controller {
 			merged = append(merged, old)

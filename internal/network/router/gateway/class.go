@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"k8s.io/apimachinery/pkg/api/equality"
 	v1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/proa-project/proa/internal/network/router/refs"
@@ -29,7 +28,7 @@ type Report struct {
 }
 
 func report(status, before any, warnings []refs.Warning) Report {
-	if equality.Semantic.DeepEqual(status, before) {
+	if object.Equal(status, before) {
 		status = nil
 	}
 	return Report{status, warnings}
