@@ -33,7 +33,7 @@ Whoever has the address, with its token, sees what you may see until this comman
 		}
 		ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
-		server, err := ui.Start(ctx, cluster, namespace, int(*port))
+		server, err := ui.Start(ctx, cluster, namespace, int(*port), target.kubectlFlags()...)
 		if err != nil {
 			return err
 		}

@@ -215,7 +215,7 @@ func remakePod(pod *corev1.Pod, spec tree) []Command {
 	if len(pod.Spec.EphemeralContainers) > 0 {
 		spec["ephemeralContainers"] = nil
 	}
-	if pod.Spec.NodeName != "" && len(managersOf(pod, "f:nodeName")) == 0 {
+	if pod.Spec.NodeName != "" && len(pod.ManagedFields) > 0 && len(managersOf(pod, "f:nodeName")) == 0 {
 		spec["nodeName"] = nil
 	}
 	return remake(pod, tree{"spec": spec})

@@ -31,6 +31,8 @@ type pending struct {
 	told string
 	// retreat gives up devices that are in its way.
 	retreat []client.Write
+	// retreating is set while that is being written, and woken if its turn came meanwhile.
+	retreating, woken bool
 
 	// failures counts failed bindings and evictions. After one, the Pod rests until retryAt.
 	failures int

@@ -193,7 +193,9 @@ func (s *scheduler) decideBatch(batch int) loop.Plan {
 		if !found {
 			break
 		}
-		if d := s.decide(p); d.Node != "" {
+		if p.woken = p.retreating; p.woken {
+			s.backlog.remove(p)
+		} else if d := s.decide(p); d.Node != "" {
 			s.backlog.remove(p)
 			p.binding = true
 			if s.follow(s.cluster.Place(p.pod, d.Node)); s.reservations[p.pod.UID] == nil {

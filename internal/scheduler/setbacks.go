@@ -62,11 +62,7 @@ func (s *scheduler) decideSetback(uid types.UID) loop.Plan {
 	case p.eviction != nil:
 		return s.evict(p)
 	case p.class != nil && p.class.waiting.Has(p):
-		plan := loop.Do(tellUnschedulable(p, p.class.diagnosis, s.env.Now())...)
-		for _, write := range p.retreat {
-			plan = plan.Then(loop.Write(write))
-		}
-		return plan
+		return loop.Do(append(tellUnschedulable(p, p.class.diagnosis, s.env.Now()), s.retreat(p)...)...)
 	case s.env.Now().Before(p.retryAt):
 		return loop.Plan{WakeAt: p.retryAt}
 	case !p.retryAt.IsZero():
@@ -75,6 +71,25 @@ func (s *scheduler) decideSetback(uid types.UID) loop.Plan {
 		s.stir()
 	}
 	return loop.Plan{}
+}
+
+// retreat keeps a Pod from being tried until it is over: it might be bound with the very device that it gives up.
+func (s *scheduler) retreat(p *pending) (steps []loop.Step) {
+	left := len(p.retreat)
+	for _, write := range p.retreat {
+		steps = append(steps, loop.Write(write).Done(func(client.Result) {
+			if left--; left > 0 {
+				return
+			}
+			if p.retreating = false; p.woken && s.pending[p.pod.UID] == p {
+				p.woken = false
+				s.backlog.activate(p)
+				s.stir()
+			}
+		}))
+	}
+	p.retreating = left > 0
+	return steps
 }
 
 // evict records the nomination, tells the victims why, and deletes them. The nomination comes

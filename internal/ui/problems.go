@@ -42,6 +42,7 @@ func (s *Server) problems(ctx context.Context, _ url.Values) (*explain.Report, e
 	began := time.Now()
 	report, err := explain.Survey(ctx, s.mirror, began, namespace)
 	if err == nil {
+		report.Aim(s.kubectlFlags)
 		last.report, last.began, last.rested = report, began, time.Now().Add(restFactor*time.Since(began))
 	}
 	return report, err
@@ -52,5 +53,9 @@ func (s *Server) why(ctx context.Context, query url.Values) (*explain.Report, er
 	if err != nil {
 		return nil, err
 	}
-	return explain.Object(ctx, s.mirror, time.Now(), t.Resource.Resource+"."+t.Group, key)
+	report, err := explain.Object(ctx, s.mirror, time.Now(), t.Resource.Resource+"."+t.Group, key)
+	if err == nil {
+		report.Aim(s.kubectlFlags)
+	}
+	return report, err
 }

@@ -35,17 +35,19 @@ type Server struct {
 	// URL opens the page. Its fragment has the token, so that no request line carries that.
 	URL string
 
-	token    string
-	mirror   *mirror
-	surveyor surveyor
-	usage    usageHistory
-	http     *http.Server
-	stop     context.CancelFunc
+	token        string
+	kubectlFlags []string
+	mirror       *mirror
+	surveyor     surveyor
+	usage        usageHistory
+	http         *http.Server
+	stop         context.CancelFunc
 }
 
 // Start listens on a port of the loopback address, or with 0 on any. Of the kinds that the caller
-// may not list everywhere, the page shows those in the home namespace.
-func Start(ctx context.Context, cluster *inspect.Cluster, home string, port int) (*Server, error) {
+// may not list everywhere, the page shows those in the home namespace. kubectlFlags lead
+// the commands of a fix to this cluster.
+func Start(ctx context.Context, cluster *inspect.Cluster, home string, port int, kubectlFlags ...string) (*Server, error) {
 	types, err := cluster.Types(ctx)
 	if err != nil {
 		return nil, err
@@ -54,7 +56,7 @@ func Start(ctx context.Context, cluster *inspect.Cluster, home string, port int)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{token: rand.Text()}
+	s := &Server{token: rand.Text(), kubectlFlags: kubectlFlags}
 	s.URL = "http://" + listener.Addr().String() + "/#token=" + s.token
 	ctx, s.stop = context.WithCancel(ctx)
 	s.mirror = startMirror(ctx, cluster, types, home)

@@ -23,6 +23,7 @@ var notOnContainerd = map[string]string{
 	"TestMachinesJoinAndLeave":                                "the test host has one containerd",
 	"TestThreeServersOutliveFaults":                           "the test host has one containerd",
 	"TestTheEmbeddedStoreOutlivesFaults":                      "it has no real node",
+	"TestRehearseFromTheCommandLine":                          "it has no real node",
 	"TestPodsAreLinkedByACNIPlugin":                           "containerd has its own CNI configuration",
 	"TestTwoClustersOfSeveralNodesShareAHost":                 "nodes on one machine cannot share a CRI runtime",
 	"TestALaterStartWithLessLeavesNothingStale":               "nodes on one machine cannot share a CRI runtime",

@@ -157,6 +157,8 @@ func scale(l limits, sets []set) move {
 	switch {
 	case len(sets) == 0:
 		return m.because("there is no ReplicaSet")
+	case len(active) > 0 && !rescaled(l, sets) && slices.ContainsFunc(sets, func(s set) bool { return s.stale || s.pods > s.size }):
+		return m.because("waiting for Pods that are no longer wanted to be deleted")
 	case len(active) == 1:
 		only = active[0]
 	case len(active) == 0 && current < 0:

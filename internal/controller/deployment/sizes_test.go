@@ -68,6 +68,7 @@ func TestMoves(t *testing.T) {
 		{"recreate stops all", recreating, 10, []set{oldSet(10, 10), newSet(0, 0)}, []int{0, 0}, "waiting"},
 		{"recreate waits", recreating, 10, []set{{terminating: 1}, newSet(0, 0)}, []int{0, 0}, "waiting"},
 		{"recreate starts", recreating, 10, []set{{}, newSet(0, 0)}, []int{0, 10}, "no old Pods"},
+		{"a pause waits for old Pods to go", scale, 10, []set{{size: 8, pods: 10, sizedFor: 10}, newSet(3, 0)}, []int{8, 3}, "waiting for Pods"},
 		{"scale the only active", scale, 15, []set{oldSet(10, 10), newSet(0, 0)}, []int{15, 0}, "one ReplicaSet"},
 		{"scale the latest from zero", scale, 2, []set{{}, {}}, []int{0, 2}, "one ReplicaSet"},
 		{"scale a finished rollout", scale, 10, []set{oldSet(2, 2), newSet(10, 10)}, []int{0, 10}, "one ReplicaSet"},
