@@ -21,7 +21,7 @@ func TestRehearseFromTheCommandLine(t *testing.T) {
 	})
 	c.check(os.WriteFile(filepath.Join(dir, "new.yaml"), []byte(strings.Replace(web, "containers:", "nodeSelector: {a: b}, containers:", 1)), 0o600))
 	for args, want := range map[string][]string{
-		"upgrade":                   {"The upgrade has finished", "<nil>"},
+		"upgrade":                   {"had 0 of 2 available", "exit status 1"}, // both end up on the second node, and have no budget
 		"lose zone=b -o json":       {`"passed": true`, "<nil>"},
 		"lose all":                  {"NodeNotReady", "exit status 1"},
 		"apply -f $DIR/new.yaml":    {"NodeSelectorMismatch", "exit status 1"},
