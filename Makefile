@@ -16,10 +16,11 @@ GIVE_BACK = @[ -z "$$SUDO_UID" ] || [ "$$(id -u)" != 0 ] || chown -hR "$$SUDO_UI
 # Once, ahead of the packages that would each build it.
 BUILD_ETCD = CGO_ENABLED=0 $(GO) -C internal/testetcd/program tool -n go.etcd.io/etcd/server/v3 >/dev/null
 
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 SEEDS ?= 10000
 FAULTS ?= 200
 
-.PHONY: build up test test-ui test-conformance test-containerd test-v2 soak bench lint cross clean
+.PHONY: build up test test-ui test-conformance test-containerd test-v2 soak bench dist lint cross clean
 
 ## build: bin/proa and bin/proa-kubectl
 build:
@@ -71,6 +72,10 @@ bench:
 	@scripts/ensure-runtime bin/proa
 	bin/bench -proa bin/proa $(ARGS)
 
+## dist: archives, Debian packages and their checksums, for PLATFORMS
+dist:
+	scripts/dist $(PLATFORMS)
+
 ## lint: go vet and golangci-lint, which is built unless GOLANGCI_LINT names it
 lint:
 	$(GO) vet ./...
@@ -86,4 +91,4 @@ cross:
 	$(GO) run ./internal/typecheck ./cmd/proa darwin/arm64 windows/amd64 linux/arm64
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

@@ -187,7 +187,7 @@ func (q *inquiry) ended(c container, run *corev1.ContainerStateTerminated, previ
 		Evidence: nonEmpty(fmt.Sprintf("Its last run ended %s ago with exit code %d (%s), and it has been restarted %s.",
 			q.since(run.FinishedAt.Time), run.ExitCode, run.Reason, counted(c.status.RestartCount, "time")), run.Message),
 		Logs:  q.logs(c.pod, c.Name, previous),
-		Fixes: append(q.rollBack(c.pod), fix("Mend what its log names.", on(c.pod, "logs", "-c", c.Name, fmt.Sprint("--previous=", previous)))),
+		Fixes: append(q.rollBack(c.pod), fix("Mend what its log names.", on(c.pod, map[bool]string{true: "logs --previous", false: "logs"}[previous], "-c", c.Name))),
 	}
 	// An event that is told again and again is passed on only now and then, so it may be older than the run.
 	var killing *corev1.Event

@@ -104,15 +104,33 @@ func (c *cache) replace(listed []object.Object) {
 // watch returns when a list is due: after an error, such as 410 Gone, or to try for all namespaces again.
 func (c *cache) watch(ctx context.Context, version string) (err error) {
 	now := c.reached()
+	ctx, widened := context.WithCancel(ctx)
+	defer widened()
+	if now.narrowed != nil {
+		go func() {
+			for pause(ctx, refusedRetry) {
+				if c.listsAll(ctx) {
+					widened()
+				}
+			}
+		}()
+	}
 	for {
 		if version, err = c.cluster.Watch(ctx, c.Type, now.namespace, version, c.apply); isRefusal(err) {
 			now.unwatched = err
 			c.setReach(now)
 		}
-		if err != nil || now.narrowed != nil || !pause(ctx, firstRetry) {
+		if err != nil || !pause(ctx, firstRetry) {
 			return err
 		}
 	}
+}
+
+// listsAll reports whether every namespace may be listed now.
+func (c *cache) listsAll(ctx context.Context) bool {
+	first := c.Read(object.Key{})
+	first.Query.Set("limit", "1")
+	return c.cluster.Do(ctx, first, new(struct{})) == nil
 }
 
 func (c *cache) apply(obj object.Object, gone bool) {

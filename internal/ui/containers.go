@@ -17,6 +17,8 @@ type container struct {
 	Status   string `json:"status"`
 	Health   health `json:"health"`
 	Restarts int32  `json:"restarts"`
+	// Foremost marks the one whose log is most likely wanted.
+	Foremost bool `json:"foremost,omitempty"`
 }
 
 // containersOf returns the main ones first.
@@ -27,6 +29,16 @@ func containersOf(pod *corev1.Pod) (all []container) {
 	for i := range pod.Spec.InitContainers {
 		spec := &pod.Spec.InitContainers[i]
 		all = append(all, containerOf(spec, pod.Status.InitContainerStatuses, !podspec.IsSidecar(spec)))
+	}
+	for _, wanted := range []func(container) bool{
+		func(c container) bool { return c.Init && c.Health != idle },
+		func(c container) bool { return c.Health == bad },
+		func(c container) bool { return c.Name == pod.Annotations["kubectl.kubernetes.io/default-container"] },
+	} {
+		if i := slices.IndexFunc(all, wanted); i >= 0 {
+			all[i].Foremost = true
+			break
+		}
 	}
 	return all
 }

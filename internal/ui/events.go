@@ -45,7 +45,7 @@ type timeline struct {
 	Warnings [bars]int `json:"warnings"`
 }
 
-// events takes a namespace, an object's kind and name, words that must all occur, and "warnings".
+// events takes a namespace, an object's kind, name and UID, words that must all occur, and "warnings".
 func (s *Server) events(ctx context.Context, query url.Values) (*timeline, error) {
 	c := s.mirror.existing(corev1.Resource("events"))
 	if c == nil {
@@ -54,14 +54,18 @@ func (s *Server) events(ctx context.Context, query url.Values) (*timeline, error
 	namespace, name, words := query.Get("namespace"), query.Get("name"), strings.Fields(strings.ToLower(query.Get("words")))
 	kind, _, _ := strings.Cut(query.Get("kind"), ".")
 	warnings := query.Get("warnings") == "true"
-	if r := c.await(ctx); r.failed != nil {
+	if r := c.await(ctx); r.failed != nil && (isRefusal(r.failed) || len(c.in("")) == 0) {
 		return nil, r.failed
 	} else if r.narrowed != nil && (namespace != "" || name != "") && namespace != r.namespace {
 		return nil, r.narrowed
 	}
 	found := []event{}
 	for _, obj := range c.in(namespace) {
-		e := eventOf(obj.(*corev1.Event))
+		e, about := eventOf(obj.(*corev1.Event)), obj.(*corev1.Event).InvolvedObject
+		// It may be of a forerunner with the same name. A kubelet puts its node's name for the UID.
+		if uid := query.Get("uid"); uid != "" && about.UID != "" && string(about.UID) != uid && about.Kind != "Node" {
+			continue
+		}
 		if (name == "" || e.About.Name == name && e.About.Kind == kind) && (e.Warning || !warnings) && e.mentions(words) {
 			found = append(found, e)
 		}

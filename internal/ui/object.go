@@ -69,7 +69,9 @@ func (s *Server) log(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	out := flushing{w}
 	_, _ = out.Write(nil) // the header, since a quiet container may write nothing for hours
-	_, _ = io.Copy(out, log)
+	if _, err := io.Copy(out, log); err != nil {
+		panic(http.ErrAbortHandler) // a clean end would pass for the container's
+	}
 }
 
 type flushing struct{ w http.ResponseWriter }

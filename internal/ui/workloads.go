@@ -72,8 +72,10 @@ func (r *row) deployment(d *appsv1.Deployment) {
 }
 
 func (r *row) job(job *batchv1.Job) {
-	r.Images, r.Wanted, r.Ready = imagesOf(&job.Spec.Template), ptr.Deref(job.Spec.Completions, 1), job.Status.Succeeded
-	r.is(busy, "Running")
+	r.Images, r.Wanted, r.Ready = imagesOf(&job.Spec.Template), ptr.Deref(job.Spec.Completions, 0), job.Status.Succeeded
+	if r.is(busy, "Pending"); ptr.Deref(job.Status.Ready, 0) > 0 {
+		r.is(good, "Running")
+	}
 	for _, c := range job.Status.Conditions {
 		switch {
 		case c.Status != corev1.ConditionTrue:

@@ -163,9 +163,33 @@ test("the cluster's text stays text", async (t) => {
   }
   relay.logs.at(-1).write(`\x1b[31m${hostile}\x1b[0m\n`);
   await staysText(".tail");
-  relay.logs.at(-1).end("and later\n");
-  await page.shows(".controls", "Ended");
-  assert.equal(await page.locator(".tail").textContent(), `${hostile}\nand later\n`);
+  await page.evaluate(() => {
+    const text = document.querySelector(".tail pre").firstChild;
+    getSelection().setBaseAndExtent(text, 0, text, 4);
+  });
+  relay.logs.at(-1).write("10%\r\x1b[2K90%\r\n");
+  await page.shows(".tail", "90%");
+  assert.equal(await page.locator(".tail").textContent(), `${hostile}\n10%\n90%\n`);
+  assert.equal(await page.evaluate(() => String(getSelection())), hostile.slice(0, 4));
+});
+
+test("a log opens on the container that matters, scrolls by keyboard, and outlives its stream", async (t) => {
+  const annotations = { "kubectl.kubernetes.io/default-container": "app" };
+  await cluster.send("POST", "/api/v1/namespaces/default/pods", { metadata: { name: "talker", annotations }, spec: { containers: ["proxy", "app"].map((name) => ({ name, image: "app" })) } });
+  const relay = await cluster.relay();
+  const page = await open(t, (await cluster.ui("--server", relay.url)).url);
+  await page.go("/pods?open=Pod/default/talker");
+  await page.shows(".drawer header", "Running");
+  await page.keyboard.press("l");
+  await page.shows(".controls", "Following");
+  assert.match(relay.logs.at(-1).req.url, /container=app/);
+  relay.logs.at(-1).write("line\n".repeat(300));
+  await page.shows(".tail", "line");
+  await page.keyboard.press("PageUp");
+  await page.waitForFunction(() => document.querySelector(".tail").scrollTop < 0);
+  relay.logs.at(-1).destroy();
+  await page.shows(".controls", "Reconnecting");
+  await page.shows(".controls", "Following");
 });
 
 test("a Secret's values do not reach it", async (t) => {

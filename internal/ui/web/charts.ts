@@ -37,7 +37,7 @@ function ceiling(value: number, resource: Resource): number {
 
 function curve(samples: Sample[], end: number, resource: Resource, requested?: number): Child {
   const span = Math.max(end - (samples[0]?.at ?? end), shortestSpan);
-  const top = ceiling(1.1 * Math.max(...samples.map((sample) => sample[resource]), requested ?? 0, 9), resource);
+  const top = ceiling(1.1 * Math.max(...samples.map((sample) => sample[resource]), requested ?? 0, resource === "cpu" ? 9 : 2 ** 20), resource);
   const x = (sample: Sample) => (100 * (1 - (end - sample.at) / span)).toFixed(2);
   const y = (value: number) => (100 * (1 - value / top)).toFixed(2);
   const runs: Sample[][] = [];

@@ -43,7 +43,10 @@ function append(parent: Element, child: Child) {
 export function patch(shown: ChildNode, wanted: ChildNode) {
   if (shown.nodeName !== wanted.nodeName || keyOf(shown) !== keyOf(wanted)) return shown.replaceWith(wanted);
   if (!isElement(shown) || !isElement(wanted)) {
-    if (shown.nodeValue !== wanted.nodeValue) shown.nodeValue = wanted.nodeValue;
+    if (shown.nodeValue === wanted.nodeValue) return;
+    // To append keeps what is selected.
+    if (shown instanceof Text && wanted.nodeValue?.startsWith(shown.data)) shown.appendData(wanted.nodeValue.slice(shown.length));
+    else shown.nodeValue = wanted.nodeValue;
     return;
   }
   for (const name of shown.getAttributeNames()) {

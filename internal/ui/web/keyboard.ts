@@ -63,8 +63,15 @@ function pageKey(key: string, target: Element): boolean {
   } else if (key === "Escape") {
     go(route.open ? closed : { q: "" });
     focusView();
-  } else if (key === "/") focus("filter");
-  else if (key === "n") focus("namespace");
+  } else if (key === "/" || key === "n") {
+    const drawer = document.querySelector(".drawer");
+    if (drawer && getComputedStyle(drawer).position === "fixed") go(closed); // it lies over them
+    focus(key === "/" ? "filter" : "namespace");
+  } else if (target.id === "aspect" && /^(Page|Arrow|Home|End)/.test(key)) {
+    // A log scrolls by itself, and was not there yet when its tab took the focus.
+    target.querySelector<HTMLElement>(".tail")?.focus();
+    return false;
+  } else if ((key === "j" || key === "k") && !document.getElementById("list")) document.getElementById("sheet")?.scrollBy(0, key === "j" ? 120 : -120);
   else if (key === "!") document.getElementById("trouble")?.click();
   else if (key === "t") toggleTheme();
   else if (key === "?") showHelp();

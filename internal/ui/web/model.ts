@@ -66,6 +66,7 @@ export interface Container {
   name: string;
   image: string;
   init?: boolean;
+  foremost?: boolean;
   status: string;
   health: Health;
   restarts: number;

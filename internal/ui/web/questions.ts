@@ -1,7 +1,7 @@
 // Answers that the server works out on request. A question is kept fresh for as long as each
 // drawing of the page asks it, and no longer.
 
-import { type Query, messageOf, request, sleep } from "./api";
+import { type Query, Refusal, messageOf, request, sleep } from "./api";
 import { redraw } from "./frame";
 import type { Detail, Report, Sample, Timeline } from "./model";
 import { live } from "./stream";
@@ -51,7 +51,9 @@ export function ask<P extends keyof Answers>(path: P, query: Query = {}): Answer
         const value = (await (await request(path, query, signal)).json()) as Answers[P];
         Object.assign(answer, { value, error: undefined });
       } catch (error) {
-        Object.assign(answer, { value: undefined, error: messageOf(error) });
+        // While the cluster is away the page says so, and what was last known is most wanted.
+        const kept = path === "problems" && answer.value && error instanceof Refusal && error.status === 502;
+        if (!kept) Object.assign(answer, { value: undefined, error: messageOf(error) });
       }
       redraw();
       // A slow answer is asked for seldom. Time alone can change one too.

@@ -59,6 +59,6 @@ export function squares(pods: Row[], most: number): HTMLElement {
 export function rollout(row: Row): Child {
   const { ready = 0, wanted = 0, outdated = 0 } = row;
   if (row.schedule) return h("code", "muted", row.schedule);
-  const label = h("span", "figures", h("span", {}, number(ready), muted(` / ${number(wanted)} ${row.kind === "Job" ? "done" : "ready"}`)), outdated > 0 && muted(`${number(outdated)} old`));
+  const label = h("span", "figures", h("span", {}, number(ready), muted(row.kind === "Job" && !wanted ? "" : ` / ${number(wanted)}`, row.kind === "Job" ? " done" : " ready")), outdated > 0 && muted(`${number(outdated)} old`));
   return h("span", "meter", label, bar(Math.max(wanted, ready), [[row.health === "idle" ? "idle" : outdated ? "used" : "good", ready]]));
 }

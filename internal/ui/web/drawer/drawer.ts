@@ -18,7 +18,7 @@ export function drawer(): HTMLElement {
   const chosen = offered.find((tab) => tab === route.tab) ?? "summary";
   const contents: Record<Tab, () => Child> = {
     summary: () => summary(ref, row),
-    events: () => answered(ask("events", ref), ({ events }) => (events.length ? feed(events, false) : blank("It has no events. The cluster keeps them only for a while."))),
+    events: () => answered(ask("events", { ...ref, uid: row?.uid ?? "" }), ({ events }) => (events.length ? feed(events, false) : blank("It has no events. The cluster keeps them only for a while."))),
     yaml: () => answered(ask("object", ref), (detail) => yaml(detail.yaml)),
     logs: () => answered(ask("object", ref), (detail) => logs(ref, detail.containers ?? [])),
   };

@@ -7,22 +7,23 @@ import { route } from "../route";
 import { blank, muted, unseen } from "../widgets";
 
 const mostCharacters = 256 * 1024;
-const colourCodes = /\x1b\[[\d;]*m/g;
+const terminalCodes = /\x1b\[[\d;?]*[a-zA-Z]/g;
 
 interface Log {
   text: string;
-  state: "Loading…" | "Following" | "Ended";
+  state: "Loading…" | "Following" | "Reconnecting…" | "Ended";
   error?: string;
 }
 
 let choice = { pod: "", container: "", previous: false };
 
 export function logs(pod: Query, containers: Container[]): Child {
-  if (choice.pod !== route.open) choice = { pod: route.open, container: containers[0]?.name ?? "", previous: false };
+  if (choice.pod !== route.open) choice = { pod: route.open, container: (containers.find((container) => container.foremost) ?? containers[0])?.name ?? "", previous: false };
   const query = { ...pod, container: choice.container, previous: String(choice.previous) };
   // Each run of a container has a log of its own.
   const run = containers.find((container) => container.name === choice.container);
-  const log = keep<Log>(JSON.stringify(["log", query, run?.restarts, run?.status.startsWith("Running")]), { text: "", state: "Loading…" }, (log, signal) => follow(log, query, signal));
+  const lasts = !choice.previous && !!run?.status.startsWith("Running");
+  const log = keep<Log>(JSON.stringify(["log", query, run?.restarts, lasts]), { text: "", state: "Loading…" }, (log, signal) => follow(log, query, lasts, signal));
   const choose = (change: Partial<typeof choice>) => {
     Object.assign(choice, change);
     redraw();
@@ -38,19 +39,21 @@ export function logs(pod: Query, containers: Container[]): Child {
   ];
 }
 
-async function follow(log: Log, query: Query, signal: AbortSignal) {
-  for (; !signal.aborted && log.state !== "Ended"; await sleep(5000)) {
+/** The stream of a container that still runs can end too, as when a proxy finds it idle. */
+async function follow(log: Log, query: Query, lasts: boolean, signal: AbortSignal) {
+  for (; !signal.aborted && log.state !== "Ended"; await sleep(2000)) {
     try {
       const response = await request("log", query, signal);
       Object.assign(log, { text: "", state: "Following", error: undefined });
       redraw();
       await readText(response, (text) => {
-        log.text = (log.text + text.replace(colourCodes, "")).slice(-mostCharacters);
+        log.text = (log.text + text.replace(terminalCodes, "")).replace(/\r\n|\r(?!$)/g, "\n").slice(-mostCharacters);
         redraw();
       });
-      log.state = "Ended";
+      log.state = lasts ? "Reconnecting…" : "Ended";
     } catch (error) {
-      log.error = messageOf(error);
+      if (log.state === "Following") log.state = "Reconnecting…";
+      else log.error = messageOf(error);
     }
     redraw();
   }

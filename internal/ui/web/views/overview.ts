@@ -27,7 +27,7 @@ export function overview(): HTMLElement {
   return h("div", { id: "sheet", class: "sheet overview", "data-key": "overview", tabindex: 0 },
     h("div", "tiles",
       tally("nodes", "Nodes", "ready", seesAll("Node", "") && nodes),
-      tally("workloads", "Workloads", "healthy", workloadKinds.some((kind) => seesAll(kind, namespace)) && within(workloads(), namespace)),
+      tally("workloads", "Workloads", "healthy", workloadKinds.every((kind) => seesAll(kind, namespace)) && within(workloads(), namespace)),
       tally("pods", "Pods", "ready", seesAll("Pod", namespace) && pods.filter((pod) => pod.health !== "idle")),
       problemTally(found.value)),
     (["cpu", "memory"] as const).map((resource) =>

@@ -9,9 +9,9 @@ import { live } from "../stream";
 import { muted, noRows, status } from "../widgets";
 
 const columns: Column<Row>[] = [
-  { title: "Name", width: "minmax(200px, 3fr)", cell: (pod) => h("span", "name", pod.name) },
-  { title: "Namespace", width: "minmax(90px, 1fr)", cell: (pod) => muted(pod.namespace) },
-  { title: "Status", width: "minmax(140px, 1.5fr)", cell: status },
+  { title: "Name", width: "minmax(100px, 3fr)", cell: (pod) => h("span", "name", pod.name) },
+  { title: "Namespace", width: "minmax(40px, 1fr)", cell: (pod) => muted(pod.namespace) },
+  { title: "Status", width: "minmax(110px, 1.5fr)", cell: status },
   { title: "Ready", width: "52px", minor: true, cell: (pod) => `${pod.ready ?? 0}/${pod.wanted ?? 0}` },
   { title: "Restarts", width: "64px", minor: true, cell: (pod) => pod.restarts ?? muted(0) },
   { title: "CPU req.", width: "68px", minor: true, cell: (pod) => (pod.cpu ? amounts.cpu(pod.cpu) : muted("–")) },
