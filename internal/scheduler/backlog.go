@@ -27,6 +27,8 @@ type pending struct {
 	binding bool
 	// eviction is set from a decision to preempt until the victims have been told to go.
 	eviction *placement.Decision
+	// preemptor has chosen it as a victim while it was being bound.
+	preemptor *pending
 	// told is the diagnosis of that decision, until the try that follows it.
 	told string
 	// retreat gives up devices that are in its way.

@@ -37,6 +37,11 @@ func (s *scheduler) setBack(p *pending, d placement.Decision) {
 		// It is not tried again before its victims are seen to terminate, or it would choose more.
 		s.backlog.remove(p)
 		p.eviction, p.told = &d, d.Diagnosis
+		for _, victim := range d.Victims {
+			if unbound := s.pending[victim.UID]; unbound != nil {
+				unbound.preemptor = p
+			}
+		}
 		return
 	}
 	if c := s.backlog.park(p, d.Wait); c.diagnosis != d.Diagnosis {
@@ -65,12 +70,19 @@ func (s *scheduler) decideSetback(uid types.UID) loop.Plan {
 		return loop.Do(append(tellUnschedulable(p, p.class.diagnosis, s.env.Now()), s.retreat(p)...)...)
 	case s.env.Now().Before(p.retryAt):
 		return loop.Plan{WakeAt: p.retryAt}
+	case !p.retryAt.IsZero() && s.doomed(p):
+		s.rest(p)
 	case !p.retryAt.IsZero():
 		p.retryAt = time.Time{}
 		s.backlog.activate(p)
 		s.stir()
 	}
 	return loop.Plan{}
+}
+
+// doomed reports whether a Pod is about to be preempted. On another node it would be, for nothing.
+func (s *scheduler) doomed(p *pending) bool {
+	return p.preemptor != nil && p.preemptor.eviction != nil && s.pending[p.preemptor.pod.UID] == p.preemptor
 }
 
 // retreat keeps a Pod from being tried until it is over: it might be bound with the very device that it gives up.
