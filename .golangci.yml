@@ -15,6 +15,10 @@ linters:
   enable: [bodyclose, copyloopvar, depguard, errorlint, forbidigo, gocritic, nilerr, nolintlint, revive, unconvert, usestdlibvars]
 
   settings:
+    staticcheck:
+      # The usual ones, less those that need the control flow of every dependency and so add a third to the time.
+      checks: [all, -ST1000, -ST1003, -ST1016, -ST1020, -ST1021, -ST1022, -SA4017, -SA4023, -SA5012]
+
     nolintlint:
       require-explanation: true
       require-specific: true

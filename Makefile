@@ -32,13 +32,13 @@ up: build
 	@scripts/ensure-runtime bin/proa
 	@bin/proa up $(ARGS)
 
-## test: every test that this user can run. RACE=1 adds the race detector, which needs a C compiler.
+## test: every test that this user can run, or those of PACKAGES. RACE=1 adds the race detector, which needs a C compiler.
 test:
 	$(GO) build -o bin/ ./cmd/proa
 	$(GIVE_BACK)
 	@scripts/ensure-runtime bin/proa
 	$(BUILD_ETCD)
-	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race) ./...
+	$(if $(RACE),CGO_ENABLED=1) $(GO) test $(if $(RACE),-race) $(or $(PACKAGES),./...)
 	@scripts/left-out
 
 ## test-ui: the web page's types, its bundle, and its tests in a browser. They need Node.js, and chromium on PATH.

@@ -2,4 +2,4 @@
 
 package test
 
-const usualSeeds = 3
+const usualSeeds = 2

@@ -104,7 +104,8 @@ func nearestLabel(t *scenario.Target, labelled []labels.Set) string {
 
 // checkSelectors refuses what has named nothing in the whole run, and so has passed for no reason.
 func (r *run) checkSelectors() error {
-	for _, t := range r.census.unmatched {
+	if len(r.census.unmatched) > 0 {
+		t := r.census.unmatched[0]
 		if t.Selector == nil {
 			return r.missing(t, r.known(kinds.Pod))
 		}

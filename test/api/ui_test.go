@@ -37,7 +37,7 @@ func TestThePageNeedsItsTokenAndItsOwnName(t *testing.T) {
 	for name, want := range map[string]int{"localhost:9000": 200, "rebound.example": 421, "127.0.0.1.example:80": 421} {
 		request := must(http.NewRequest(http.MethodGet, p.config.Host+"/api/events", nil))
 		request.Host, request.Header["Authorization"] = name, []string{p.token}
-		response := must(p.http.Do(request))
+		response := must(p.http.Do(request)) //nolint:bodyclose // it is closed below
 		if _ = response.Body.Close(); response.StatusCode != want {
 			t.Errorf("as %s it answers %s", name, response.Status)
 		}

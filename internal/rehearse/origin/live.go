@@ -68,7 +68,7 @@ func Live(ctx context.Context, from Lister, now func() time.Time) (*Copy, error)
 
 func defines(t inspect.Type) func(object.Object) bool {
 	return func(obj object.Object) bool {
-		return obj.GetName() == t.Resource.String() && obj.GetObjectKind().GroupVersionKind().Kind == kinds.CustomResourceDefinition.Kind
+		return obj.GetName() == t.String() && obj.GetObjectKind().GroupVersionKind().Kind == kinds.CustomResourceDefinition.Kind
 	}
 }
 
@@ -77,7 +77,7 @@ func (r *reading) read(ctx context.Context, t inspect.Type) error {
 	switch {
 	case apierrors.IsForbidden(err) && (t.Builtin == nil || !essential(t.Builtin)):
 		// Without its definition, the garbage collector leaves what such an object owns alone.
-		r.denied, r.objects = append(r.denied, t.Resource.String()), slices.DeleteFunc(r.objects, defines(t))
+		r.denied, r.objects = append(r.denied, t.String()), slices.DeleteFunc(r.objects, defines(t))
 	case err != nil:
 		return fmt.Errorf("copying the cluster's %s: %w", t.Resource, err)
 	default:

@@ -55,7 +55,7 @@ func durationHint(text string) string {
 		return ": did you mean " + parts[1] + "ms?"
 	case unit[0] == 'd':
 		return fmt.Sprintf(": did you mean %gh?", number*24)
-	case strings.Contains("smh", unit[:1]):
+	case strings.ContainsAny(unit[:1], "smh"):
 		return ": did you mean " + parts[1] + unit[:1] + "?"
 	}
 	return otherwise
