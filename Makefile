@@ -54,7 +54,7 @@ test-conformance:
 
 ## test-containerd: the real-node tests on containerd, as root. They need it and the CNI plugins installed.
 test-containerd:
-	CI=true PROA_TEST_RUNTIME=containerd $(GO) test -count=1 ./test/real
+	CI=true PROA_TEST_RUNTIME=containerd $(GO) test -count=1 $(ARGS) ./test/real
 
 ## test-v2: the real-node tests on cgroup v2 and systemd, under qemu. See test/v2/run for PACKAGES and RUN.
 test-v2:
