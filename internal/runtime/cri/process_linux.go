@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -46,10 +47,17 @@ func (p *process) await(ctx context.Context) {
 	defer release()
 	defer context.AfterFunc(ctx, release)()
 	if raw, err := p.handle.SyscallConn(); err == nil {
-		_ = raw.Read(func(fd uintptr) bool { // After a failure, as after an end, the runtime is asked.
-			ended, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
-			return ended > 0 || err != nil
-		})
+		_ = raw.Read(hasEnded) // It fails only once ctx has ended.
+	}
+}
+
+// hasEnded asks again when a signal interrupts it, as those of Go's own scheduler do.
+func hasEnded(pidfd uintptr) bool {
+	for {
+		ended, err := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, 0)
+		if !errors.Is(err, unix.EINTR) {
+			return ended > 0
+		}
 	}
 }
 
