@@ -29,7 +29,7 @@ func compare(old, obj object.Object, ignores []string) *change {
 	t := shape.Of(reflect.TypeOf(obj))
 	a, b := reflect.ValueOf(old), reflect.ValueOf(obj).Elem()
 	if old == nil {
-		a = reflect.New(t.Go)
+		a = emptyOf(t)
 	}
 	a = a.Elem()
 	d := differs.Get().(*differ)
@@ -45,6 +45,17 @@ func compare(old, obj object.Object, ignores []string) *change {
 		}
 	}
 	return changeOf(d.trace)
+}
+
+// empties maps a *shape.Type to a pointer to its zero value, which is only read.
+var empties sync.Map
+
+func emptyOf(t *shape.Type) reflect.Value {
+	empty, found := empties.Load(t)
+	if !found {
+		empty, _ = empties.LoadOrStore(t, reflect.New(t.Go).Interface())
+	}
+	return reflect.ValueOf(empty)
 }
 
 func (d *differ) metadata(t *shape.Type, a, b reflect.Value, ignores []string) {

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/typed"
 
@@ -45,10 +46,16 @@ var unownedMetadata = []string{
 // Update sets obj's managedFields to record that the writer turned old into obj. On a
 // create, old is nil. It changes nothing else, and never old.
 func Update(obj, old object.Object, w Writer) {
-	var stored []metav1.ManagedFieldsEntry
 	if old != nil && reflect.ValueOf(old).IsNil() {
 		old = nil
 	}
+	if pod, is := old.(*corev1.Pod); !is || w.Subresource != "status" || !updateUnderAnyAddress(obj.(*corev1.Pod), pod, w) {
+		track(obj, old, w)
+	}
+}
+
+func track(obj, old object.Object, w Writer) {
+	var stored []metav1.ManagedFieldsEntry
 	if old != nil {
 		stored = old.GetManagedFields()
 	}

@@ -3,6 +3,8 @@ package ownership
 import (
 	"errors"
 	"fmt"
+	"math/rand"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -98,6 +100,29 @@ func TestAlikeObjectsShareFieldSets(t *testing.T) {
 	}
 }
 
+func TestAStatusIsTrackedAlikeUnderAnyAddress(t *testing.T) {
+	random := rand.New(rand.NewSource(1))
+	addresses := [][]corev1.PodIP{nil, {{IP: "10.0.0.1"}}, {{IP: "10.0.0.1"}}, {{IP: "10.0.0.2"}}, {{IP: "fd00::1"}}, {{IP: "any"}}, {{IP: `"`}}, {{IP: "10.0.0.1"}, {IP: "fd00::1"}}}
+	for range 200 {
+		old := parse[*corev1.Pod](podText)
+		if random.Intn(4) == 0 {
+			old.Spec.HostAliases = []corev1.HostAlias{{IP: "10.0.0.1"}}
+		}
+		Update(old, nil, writer("controller", "v1", ""))
+		for range 6 {
+			got := object.Copy(old)
+			got.Status.PodIPs, got.Status.Message = addresses[random.Intn(len(addresses))], fmt.Sprint(random.Intn(2))
+			want, before, w := object.Copy(got), object.Copy(old), writer(fmt.Sprint("node", random.Intn(2)), "v1", "status")
+			Update(got, old, w)
+			track(want, old, w)
+			if !reflect.DeepEqual(got, want) || !reflect.DeepEqual(old, before) {
+				t.Fatalf("from %v to %v:\ngot  %v\nwant %v", before.Status.PodIPs, want.Status.PodIPs, got.ManagedFields, want.ManagedFields)
+			}
+			old = got
+		}
+	}
+}
+
 func TestCacheIsBoundedAndKeepsWhatIsUsed(t *testing.T) {
 	var c cache[int, outcome]
 	for key := range 1000 {
@@ -166,11 +191,10 @@ func BenchmarkUpdate(b *testing.B) {
 			Update(obj, running, node)
 		}
 	})
-	// A Pod's address is a list key, so this transition is never in the cache.
 	b.Run("PodStatusWithNewAddress", func(b *testing.B) {
 		obj := object.Copy(running)
 		for i := 0; b.Loop(); i++ {
-			obj.Status.PodIPs[0].IP = fmt.Sprint("10.244.", i)
+			obj.Status.PodIPs[0].IP = fmt.Sprint("10.244.", i>>8&255, ".", i&255)
 			Update(obj, pending, node)
 		}
 	})

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -84,9 +85,39 @@ func sameButForTimes(a, b []metav1.ManagedFieldsEntry) bool {
 func share(obj, like object.Object) bool {
 	if like == nil {
 		normalize(reflect.ValueOf(obj).Elem())
-		return false
+	} else if shareStruct(reflect.ValueOf(obj).Elem(), reflect.ValueOf(like).Elem()) {
+		return true
 	}
-	return shareStruct(reflect.ValueOf(obj).Elem(), reflect.ValueOf(like).Elem())
+	if pod, is := obj.(*corev1.Pod); is {
+		pod.Status.ContainerStatuses = sharingResources(pod.Status.ContainerStatuses, pod.Spec.Containers)
+	}
+	return false
+}
+
+// sharingResources points statuses at their containers' resources where they repeat them, which
+// is much of what a running Pod would otherwise have to itself.
+func sharingResources(statuses []corev1.ContainerStatus, containers []corev1.Container) []corev1.ContainerStatus {
+	shared := statuses
+	for i := range statuses {
+		status := &statuses[i]
+		at := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == status.Name })
+		if at < 0 || status.Resources == nil || status.Resources == &containers[at].Resources {
+			continue
+		}
+		asked := &containers[at].Resources
+		if !interchangeable(status.Resources, asked) || !interchangeable(status.AllocatedResources, asked.Requests) {
+			continue
+		}
+		if &shared[0] == &statuses[0] { // they may be a stored Pod's too
+			shared = slices.Clone(statuses)
+		}
+		shared[i].Resources, shared[i].AllocatedResources = asked, asked.Requests
+	}
+	return shared
+}
+
+func interchangeable(a, b any) bool {
+	return object.Interchangeable(reflect.ValueOf(a), reflect.ValueOf(b))
 }
 
 // shareStruct repoints only fields that lie within the object's own allocation: anything

@@ -43,11 +43,11 @@ func BenchmarkCeiling(b *testing.B) {
 	stop()
 	took := slices.Sorted(slices.Values(<-calls))
 	b.ReportMetric(took[len(took)*99/100].Seconds()*1e3, "ms/p99")
-	b.ReportMetric(c.peakMemory(), "MiB/peak")
+	b.ReportMetric(c.memory("VmHWM"), "MiB/peak")
 
 	c.signal(syscall.SIGTERM)
 	timed("s/restart", func() { c.up("--sim-nodes", nodes) })
-	b.ReportMetric(c.peakMemory(), "MiB/restart")
+	b.ReportMetric(c.memory("VmHWM"), "MiB/restart")
 	c.signal(syscall.SIGKILL)
 }
 
@@ -80,7 +80,8 @@ func (c *cluster) awaitAllReady(deployments int) {
 	}
 }
 
-func (c *cluster) peakMemory() (mebibytes float64) {
+// memory reads a line of the kernel's status of Proa.
+func (c *cluster) memory(line string) (mebibytes float64) {
 	status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", c.pid())))
-	return must(strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)) / 1024
+	return must(strconv.ParseFloat(string(regexp.MustCompile(line + `:\s*(\d+)`).FindSubmatch(status)[1]), 64)) / 1024
 }

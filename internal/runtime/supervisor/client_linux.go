@@ -94,7 +94,7 @@ func Spawn(dir string) (*Client, error) {
 	}
 	process, err := os.StartProcess("/proc/self/exe", []string{programName, dir}, &os.ProcAttr{
 		Dir:   "/",
-		Env:   []string{"PATH=" + os.Getenv("PATH")},
+		Env:   []string{"PATH=" + os.Getenv("PATH"), "GOGC=25"},
 		Files: []*os.File{null, log, log, listenerFD: listener.File},
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	})

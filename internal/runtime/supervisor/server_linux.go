@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -17,6 +16,8 @@ const programName = "proa-supervisor"
 // one has to wait for it to start.
 const listenerFD = 3
 
+// Go initializes packages in the order of their names, as far as imports allow. One more import from
+// late in the alphabet, such as runtime/debug, puts a megabyte of other packages' work before this.
 func init() {
 	if len(os.Args) == 0 || os.Args[0] != programName {
 		return
@@ -48,7 +49,7 @@ type server struct {
 
 // serve takes one client at a time, so that each sees all that the last one asked for.
 func serve() error {
-	debug.SetGCPercent(25)
+	_ = os.Unsetenv("GOGC")                                     // It was for this process alone.
 	_ = os.WriteFile("/proc/self/comm", []byte(programName), 0) // Only for ps to show.
 	// Caught rather than ignored, because containers would inherit that.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGPIPE)

@@ -125,10 +125,28 @@ func SameNeeds(a, b *corev1.Pod) bool {
 	return a == b || a.Generation == b.Generation && maps.Equal(a.Labels, b.Labels) && !reportsResources(a) && !reportsResources(b)
 }
 
+// reportsResources reports whether the status may claim other resources than the spec asks for.
 func reportsResources(pod *corev1.Pod) bool {
-	reports := func(status corev1.ContainerStatus) bool { return status.Resources != nil }
 	return pod.Status.Resources != nil ||
-		slices.ContainsFunc(pod.Status.ContainerStatuses, reports) || slices.ContainsFunc(pod.Status.InitContainerStatuses, reports)
+		reportOthers(pod.Status.ContainerStatuses, pod.Spec.Containers) || reportOthers(pod.Status.InitContainerStatuses, pod.Spec.InitContainers)
+}
+
+func reportOthers(statuses []corev1.ContainerStatus, containers []corev1.Container) bool {
+	for i := range statuses {
+		status := &statuses[i]
+		if status.Resources == nil {
+			continue
+		}
+		at := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == status.Name })
+		if at < 0 {
+			return true
+		}
+		asked := containers[at].Resources.Requests
+		if !maps.EqualFunc(asked, status.Resources.Requests, resource.Quantity.Equal) || !maps.EqualFunc(asked, status.AllocatedResources, resource.Quantity.Equal) {
+			return true
+		}
+	}
+	return false
 }
 
 // key spells a series of values so that no other series of the same types reads the same.

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -90,8 +92,10 @@ func (j *journal) Append(entries []store.Entry) error {
 		return err
 	}
 	var sum int64
+	room := rooms.Get().(*[]byte)
+	defer rooms.Put(room)
 	err := j.db.Update(func(tx *bbolt.Tx) (err error) {
-		sum, err = write(tx, entries, j.sum)
+		sum, err = write(tx, entries, j.sum, room)
 		return err
 	})
 	if err == nil {
@@ -125,8 +129,10 @@ func (j *journal) holds(revision int64) bool {
 	return err != nil || last >= revision
 }
 
-// write takes the file's sum, and returns the new one.
-func write(tx *bbolt.Tx, entries []store.Entry, sum int64) (int64, error) {
+var rooms = sync.Pool{New: func() any { return new([]byte) }}
+
+// write takes the file's sum, and returns the new one. room holds the values until tx ends.
+func write(tx *bbolt.Tx, entries []store.Entry, sum int64, room *[]byte) (int64, error) {
 	meta, err := tx.CreateBucketIfNotExists(metaBucket)
 	if err != nil {
 		return 0, err
@@ -135,12 +141,19 @@ func write(tx *bbolt.Tx, entries []store.Entry, sum int64) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
+	size := 0
+	for _, entry := range entries {
+		size += numberSize + len(entry.Value)
+	}
+	*room = slices.Grow((*room)[:0], size)
 	for _, entry := range entries {
 		key := []byte(entry.Key)
 		if sum -= checksum(key, objects.Get(key)); entry.Value == nil {
 			err = objects.Delete(key)
 		} else {
-			value := numbered(entry.Revision, entry.Value)
+			start := len(*room)
+			*room = appendNumbered(*room, entry.Revision, entry.Value)
+			value := (*room)[start:]
 			sum, err = sum+checksum(key, value), objects.Put(key, value)
 		}
 		if err != nil {
@@ -148,9 +161,9 @@ func write(tx *bbolt.Tx, entries []store.Entry, sum int64) (int64, error) {
 		}
 	}
 	return sum, errors.Join(
-		meta.Put(formatKey, numbered(Format, nil)),
-		meta.Put(revisionKey, numbered(entries[len(entries)-1].Revision, nil)),
-		meta.Put(sumKey, numbered(sum, nil)),
+		meta.Put(formatKey, appendNumbered(nil, Format, nil)),
+		meta.Put(revisionKey, appendNumbered(nil, entries[len(entries)-1].Revision, nil)),
+		meta.Put(sumKey, appendNumbered(nil, sum, nil)),
 	)
 }
 
@@ -165,8 +178,8 @@ func (j *journal) Size(context.Context) (int64, error) {
 
 func (j *journal) Close() error { return j.db.Close() }
 
-func numbered(n int64, rest []byte) []byte {
-	return append(binary.BigEndian.AppendUint64(make([]byte, 0, numberSize+len(rest)), uint64(n)), rest...)
+func appendNumbered(to []byte, n int64, rest []byte) []byte {
+	return append(binary.BigEndian.AppendUint64(to, uint64(n)), rest...)
 }
 
 func number(data []byte) int64 {

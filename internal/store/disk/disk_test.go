@@ -39,7 +39,7 @@ func fill(t *testing.T, change func(*bbolt.Tx) error) string {
 	for i := range 200 {
 		entries = append(entries, store.Entry{Key: "/registry/x/" + strings.Repeat("k", i+1), Value: make([]byte, 1000), Revision: int64(i + 2)})
 	}
-	for _, step := range []func(*bbolt.Tx) error{func(tx *bbolt.Tx) error { _, err := write(tx, entries, 0); return err }, change} {
+	for _, step := range []func(*bbolt.Tx) error{func(tx *bbolt.Tx) error { _, err := write(tx, entries, 0, new([]byte)); return err }, change} {
 		if err := db.Update(step); err != nil {
 			t.Fatal(err)
 		}
@@ -60,7 +60,9 @@ func TestAFileThatCannotBeReadIsRefusedAndLeftAlone(t *testing.T) {
 		return path
 	}
 	for name, test := range map[string]struct{ path, want string }{
-		"newer":     {fill(t, func(tx *bbolt.Tx) error { return tx.Bucket(metaBucket).Put(formatKey, numbered(Format+1, nil)) }), "use a newer Proa"},
+		"newer": {fill(t, func(tx *bbolt.Tx) error {
+			return tx.Bucket(metaBucket).Put(formatKey, appendNumbered(nil, Format+1, nil))
+		}), "use a newer Proa"},
 		"foreign":   {damaged(func(data []byte) []byte { return bytes.Repeat([]byte("text"), len(data)/4) }), "damaged"},
 		"truncated": {damaged(func(data []byte) []byte { return data[:20<<10] }), "damaged"},
 		"one root": {damaged(func(data []byte) []byte {
