@@ -2,12 +2,14 @@ package loop
 
 import (
 	"fmt"
+	"maps"
 	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/kinds"
@@ -60,8 +62,9 @@ type recorder struct {
 }
 
 type subjectKey struct {
-	uid, fieldPath, eventType string
-	key                       object.Key
+	uid                  types.UID
+	fieldPath, eventType string
+	key                  object.Key
 }
 
 // subject is what has been said about one object.
@@ -105,8 +108,16 @@ func (e *Env) Record(event Event) {
 	}
 }
 
+// ForgetEvents drops the counts of what was said about an object that is gone. A component of
+// which there are many calls it, or each would fill its memory with such objects.
+func (e *Env) ForgetEvents(uid types.UID) {
+	about := func(key subjectKey, _ *subject) bool { return key.uid == uid }
+	maps.DeleteFunc(e.events.recent, about)
+	maps.DeleteFunc(e.events.older, about)
+}
+
 func (r *recorder) subjectOf(event Event) *subject {
-	key := subjectKey{string(event.Object.GetUID()), event.FieldPath, event.Type, object.KeyOf(event.Object)}
+	key := subjectKey{event.Object.GetUID(), event.FieldPath, event.Type, object.KeyOf(event.Object)}
 	found := r.recent[key]
 	if found != nil {
 		return found

@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-project/proa/internal/api"
 	"github.com/proa-project/proa/internal/auth"
@@ -264,5 +265,26 @@ func TestEventsAreCountedCombinedAndLimited(t *testing.T) {
 	}
 	if want := []string{"number 8 x1", "(combined from similar events): number 24 x16", "again x3"}; len(got) != 11 || !slices.Equal(got[8:], want) {
 		t.Errorf("got %q, want 11 that end in %q", got, want)
+	}
+}
+
+func TestTheEventsOfOneObjectCanBeForgotten(t *testing.T) {
+	r := newRig(t, 1)
+	r.decideOnce(func(env *loop.Env) loop.Plan {
+		for range 2 {
+			for _, uid := range []types.UID{"gone", "kept"} {
+				env.Record(loop.Normal(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: string(uid), UID: uid}}, "Seen", "%s", uid))
+			}
+			env.ForgetEvents("gone")
+		}
+		return loop.Plan{}
+	})
+	r.advance(0)
+	var got []string
+	for _, event := range client.List[*corev1.Event](r.client, object.Query{}) {
+		got = append(got, fmt.Sprintf("%s x%d", event.Message, event.Count))
+	}
+	if want := []string{"gone x1", "gone x1", "kept x2"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -174,6 +174,7 @@ func (a *agent) windDown(state *podState) loop.Plan {
 		}, func(err error) {
 			if err == nil {
 				delete(a.pods, state.uid)
+				a.env.ForgetEvents(state.uid)
 				a.left(state)
 			}
 		}))
