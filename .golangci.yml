@@ -29,7 +29,7 @@ linters:
       forbid:
         - pattern: ^time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)$
           msg: take the time from the loop, and wait with a plan's WakeAt
-        - pattern: ^context\.With(Timeout|Deadline)(Cause)?$
+        - pattern: ^(context\.With(Timeout|Deadline)(Cause)?|pause\.For)$
           msg: it runs on the wall clock
         - pattern: \.(Now|NowMicro)$
           pkg: ^k8s\.io/apimachinery/pkg/apis/meta/v1$
@@ -94,7 +94,7 @@ linters:
     rules:
       - linters: [forbidigo]
         path: >-
-          ^(cmd|bench|proatest|test/(real|v2)|internal/(audit|auth|encryption|envtest|overload|client/remote|datadir|hostnode|inspect|ui|join|nodeapi|network/(dns|router/engine)|node/(csi|deviceplugin|endpoint|plugins|probe)|process|server|store/etcd|testetcd|testhost|runtime/(cgroup|cri|image|logs|meter|oci|supervisor)))/|^internal/loop/(real|loop|attendant)\.go$
+          ^(cmd|bench|proatest|test/(real|v2)|internal/(audit|auth|encryption|envtest|overload|pause|client/remote|datadir|hostnode|inspect|ui|join|nodeapi|network/(dns|router/engine)|node/(csi|deviceplugin|endpoint|plugins|probe)|process|server|store/etcd|testetcd|testhost|runtime/(cgroup|cri|image|logs|meter|oci|supervisor)))/|^internal/loop/(real|loop|attendant)\.go$
       # Tests may set deadlines and draw numbers, but never sleep.
       - linters: [forbidigo]
         path: _test\.go$

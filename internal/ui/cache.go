@@ -12,6 +12,7 @@ import (
 
 	"github.com/proa-project/proa/internal/inspect"
 	"github.com/proa-project/proa/internal/object"
+	"github.com/proa-project/proa/internal/pause"
 )
 
 const (
@@ -58,7 +59,7 @@ func (c *cache) run(ctx context.Context) {
 		if isRefusal(err) {
 			wait = refusedRetry
 		}
-		if !pause(ctx, wait) {
+		if !pause.For(ctx, wait) {
 			return
 		}
 	}
@@ -108,7 +109,7 @@ func (c *cache) watch(ctx context.Context, version string) (err error) {
 	defer widened()
 	if now.narrowed != nil {
 		go func() {
-			for pause(ctx, refusedRetry) {
+			for pause.For(ctx, refusedRetry) {
 				if c.listsAll(ctx) {
 					widened()
 				}
@@ -120,7 +121,7 @@ func (c *cache) watch(ctx context.Context, version string) (err error) {
 			now.unwatched = err
 			c.setReach(now)
 		}
-		if err != nil || !pause(ctx, firstRetry) {
+		if err != nil || !pause.For(ctx, firstRetry) {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/proa-project/proa/internal/explain"
+	"github.com/proa-project/proa/internal/pause"
 )
 
 // restFactor keeps surveys to a quarter of the time, however many pages ask.
@@ -36,7 +37,7 @@ func (s *Server) problems(ctx context.Context, _ url.Values) (*explain.Report, e
 			namespace = r.namespace
 		}
 	}
-	if !pause(ctx, time.Until(last.rested)) {
+	if !pause.For(ctx, time.Until(last.rested)) {
 		return nil, ctx.Err()
 	}
 	began := time.Now()

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/proa-project/proa/internal/pause"
 )
 
 const (
@@ -63,7 +65,7 @@ func (s *Server) stream(w http.ResponseWriter, r *http.Request) {
 			next.Sight[c.Kind] = sightOf(c)
 		}
 		next.Rows, next.Gone = board.take(reader)
-		if control.SetWriteDeadline(time.Now().Add(writePatience)) != nil || encoder.Encode(next) != nil || control.Flush() != nil || !pause(r.Context(), gather) {
+		if control.SetWriteDeadline(time.Now().Add(writePatience)) != nil || encoder.Encode(next) != nil || control.Flush() != nil || !pause.For(r.Context(), gather) {
 			return
 		}
 		select {

@@ -11,6 +11,7 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
+	"github.com/proa-project/proa/internal/pause"
 	"github.com/proa-project/proa/internal/store"
 )
 
@@ -199,7 +200,7 @@ func (b *Backend) settle(ctx context.Context) error {
 			b.settled.Store(covered)
 		case isFull(err):
 			return err
-		case !pause(ctx, retryPause):
+		case !pause.For(ctx, retryPause):
 			return errors.Join(store.ErrUnavailable, err)
 		}
 	}

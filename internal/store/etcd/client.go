@@ -23,6 +23,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 
+	"github.com/proa-project/proa/internal/pause"
 	"github.com/proa-project/proa/internal/store"
 )
 
@@ -108,19 +109,9 @@ func ask[Request, Response any](
 		if strings.Contains(err.Error(), "tls: ") {
 			refusals++
 		}
-		if refusals > len(c.members) || time.Since(began) > callPatience || !pause(ctx, retryPause) {
+		if refusals > len(c.members) || time.Since(began) > callPatience || !pause.For(ctx, retryPause) {
 			return response, fmt.Errorf("cannot reach etcd (%s: %s): check --etcd-servers, the certificates, and that most members run", m.url, status.Convert(err).Message())
 		}
-	}
-}
-
-// pause reports false if ctx ends first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
 

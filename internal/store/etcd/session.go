@@ -10,6 +10,8 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc/metadata"
+
+	"github.com/proa-project/proa/internal/pause"
 )
 
 const (
@@ -76,7 +78,7 @@ func (b *Backend) follow() {
 		}
 		if err != nil && !errors.Is(err, errNewLeader) {
 			b.turn.Add(1)
-			pause(b.ctx, retryPause)
+			pause.For(b.ctx, retryPause)
 		}
 	}
 }

@@ -8,6 +8,8 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+
+	"github.com/proa-project/proa/internal/pause"
 )
 
 const (
@@ -43,7 +45,7 @@ func (b *Backend) keepHouse() {
 			} else if b.ctx.Err() == nil {
 				b.log.Error("etcd is full, and controllers stop: raise its --quota-backend-bytes, or delete objects that go at once, such as Events, ConfigMaps and Secrets", "error", err)
 			}
-			pause(b.ctx, wait)
+			pause.For(b.ctx, wait)
 			select {
 			case <-b.full: // it dates from before
 			default:
