@@ -9,6 +9,8 @@ export GOFLAGS += -tags=grpcnotrace
 
 LINTER := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 LINT = $(or $(GOLANGCI_LINT),$(CURDIR)/bin/golangci-lint)
+# Cached findings hold absolute paths. Those of another checkout would match none of the exclusions.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
 # After `sudo make`, the user's own builds must still be able to replace what is in bin.
 GIVE_BACK = @[ -z "$$SUDO_UID" ] || [ "$$(id -u)" != 0 ] || chown -hR "$$SUDO_UID:$$SUDO_GID" bin
