@@ -9,8 +9,12 @@ import (
 )
 
 // headroom is how much the heap may grow between collections: a fixed amount while it is
-// small, where Go's default would collect all the time, and only half once it is large.
-func headroom(live uint64) uint64 { return max(24<<20, min(live, 64<<20), live/2) }
+// small, where Go's default would collect all the time, half once it is large, and in the end a quarter.
+func headroom(live uint64) uint64 {
+	return max(24<<20, min(live, 64<<20), min(live/2, 640<<20), live/4)
+}
+
+const largeHeap = 192 << 20
 
 // tuneMemory paces the garbage collector, unless the user does.
 func tuneMemory() {
@@ -18,12 +22,16 @@ func tuneMemory() {
 		return
 	}
 	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	pages := new(hugePages)
 	var pace func(struct{})
 	pace = func(struct{}) {
 		metrics.Read(sample)
 		// Go takes no heap to be smaller than 4 MiB.
 		live := max(sample[0].Value.Uint64(), 4<<20)
 		debug.SetGCPercent(int(100 * headroom(live) / live))
+		if live > largeHeap {
+			pages.extend()
+		}
 		runtime.AddCleanup(new(*int), pace, struct{}{}) // runs after the next collection
 	}
 	pace(struct{}{})

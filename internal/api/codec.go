@@ -29,8 +29,8 @@ func builtinCollections() (collections []store.Collection) {
 
 type protobufCodec struct{ kind *kinds.Kind }
 
-func (protobufCodec) Encode(obj object.Object) ([]byte, error) {
-	return wire.AppendProtobuf(make([]byte, 0, 64), obj)
+func (protobufCodec) Append(buf []byte, obj object.Object) ([]byte, error) {
+	return wire.AppendProtobuf(buf, obj)
 }
 
 func (c protobufCodec) Decode(data []byte) (object.Object, error) {
@@ -50,9 +50,9 @@ func customCodec(resource object.Resource) store.Codec {
 
 type jsonCodec struct{ resource object.Resource }
 
-// Encode checks the depth once more, since managedFields lie deeper than what they describe,
+// Append checks the depth once more, since managedFields lie deeper than what they describe,
 // and a client must be able to write back what it reads.
-func (jsonCodec) Encode(obj object.Object) ([]byte, error) {
+func (jsonCodec) Append(buf []byte, obj object.Object) ([]byte, error) {
 	// A time is stored in UTC, which can take it past the years that can be read back.
 	for _, entry := range obj.GetManagedFields() {
 		if at := entry.Time; at != nil && (at.UTC().Year() < 0 || at.UTC().Year() > 9999) {
@@ -63,7 +63,7 @@ func (jsonCodec) Encode(obj object.Object) ([]byte, error) {
 	if err == nil && wire.CheckDepth(data) != nil {
 		return nil, apierrors.NewBadRequest(wire.ErrTooDeep.Error() + ", in managedFields too")
 	}
-	return data, err
+	return append(buf, data...), err
 }
 
 func (c jsonCodec) Decode(data []byte) (object.Object, error) {

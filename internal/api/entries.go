@@ -31,7 +31,7 @@ func (l Layout) Entry(obj object.Object) (store.Entry, error) {
 	} else {
 		c = l.byResource[kinds.Of(obj).Resource()]
 	}
-	value, err := c.Codec.Encode(obj)
+	value, err := c.Codec.Append(nil, obj)
 	return store.Entry{Key: store.KeyRoot + c.Name + "/" + object.KeyOf(obj).String(), Value: value}, err
 }
 

@@ -21,11 +21,18 @@ func preparePodStatus(pod, old *corev1.Pod) {
 	fill.Zero(&pod.Status.ObservedGeneration, old.Status.ObservedGeneration)
 }
 
+var usualConditions = map[corev1.PodConditionType]bool{
+	corev1.PodScheduled: true, corev1.PodReadyToStartContainers: true, corev1.PodInitialized: true, corev1.ContainersReady: true, corev1.PodReady: true,
+}
+
 func validatePodStatus(pod, old *corev1.Pod) field.ErrorList {
 	errs, s := checkMetaUpdate(&pod.ObjectMeta, &old.ObjectMeta), &pod.Status
 	errs.Add(podspec.ValidateProfileAnnotationsKept(pod.Annotations, old.Annotations)...)
 	errs.Add(podspec.ValidateAnnotations(pod)...)
 	for i, condition := range s.Conditions {
+		if usualConditions[condition.Type] && condition.ObservedGeneration >= 0 {
+			continue // it is valid, and a check takes ten times as long
+		}
 		at := statusPath.Child("conditions").Index(i)
 		errs.Text(at.Child("type"), string(condition.Type), content.IsLabelKey)
 		check.NotNegative(&errs, at.Child("observedGeneration"), condition.ObservedGeneration)

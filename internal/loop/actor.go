@@ -5,10 +5,13 @@ import (
 	"sync/atomic"
 
 	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/object"
 )
 
 // decisionsPerTurn bounds how long a component goes without reading its inbox.
 const decisionsPerTurn = 16
+
+const pooledMessages = 1024
 
 // actor runs one component's code, one piece at a time. It has a goroutine only while
 // there is something to do.
@@ -16,6 +19,7 @@ type actor struct {
 	loop *Loop
 	name string
 	work Work
+	lane lane
 
 	// These belong to whichever task is taking the actor's turn.
 	life
@@ -28,9 +32,18 @@ type actor struct {
 	doubts atomic.Int64
 
 	mu    sync.Mutex
-	inbox []func()
+	inbox *[]message
 	awake bool
 }
+
+// message is a function to run, or else a change to pass on, which so needs no closure.
+type message struct {
+	run      func()
+	changed  func(old, obj object.Object)
+	old, obj object.Object
+}
+
+var inboxes = sync.Pool{New: func() any { return new([]message) }}
 
 type life struct {
 	client    client.Client
@@ -38,9 +51,14 @@ type life struct {
 }
 
 // post runs fn in the actor's next turn. It may be called from any goroutine.
-func (a *actor) post(fn func()) {
+func (a *actor) post(fn func()) { a.send(message{run: fn}) }
+
+func (a *actor) send(m message) {
 	a.mu.Lock()
-	a.inbox = append(a.inbox, fn)
+	if a.inbox == nil {
+		a.inbox = inboxes.Get().(*[]message)
+	}
+	*a.inbox = append(*a.inbox, m)
 	asleep := !a.awake
 	a.awake = true
 	a.mu.Unlock()
@@ -56,17 +74,32 @@ func (a *actor) turn() {
 	inbox := a.inbox
 	a.inbox = nil
 	a.mu.Unlock()
-	for _, fn := range inbox {
-		fn()
+	if inbox != nil {
+		read(inbox)
 	}
 	more := a.env != nil && a.env.decide(decisionsPerTurn)
 
 	a.mu.Lock()
-	a.awake = more || len(a.inbox) > 0
+	a.awake = more || a.inbox != nil
 	again := a.awake
 	a.mu.Unlock()
 	if again {
 		a.loop.driver.spawn(a.turn)
+	}
+}
+
+func read(inbox *[]message) {
+	for _, m := range *inbox {
+		if m.run != nil {
+			m.run()
+		} else {
+			m.changed(m.old, m.obj)
+		}
+	}
+	// A long one, as at a start, would be kept for good by those who need a fraction of it.
+	if clear(*inbox); cap(*inbox) <= pooledMessages {
+		*inbox = (*inbox)[:0]
+		inboxes.Put(inbox)
 	}
 }
 
@@ -103,9 +136,20 @@ func (a *actor) restart() {
 }
 
 // offload runs work outside the actor, then then within it unless env has stopped.
-func (a *actor) offload(env *Env, work, then func()) {
+func (a *actor) offload(env *Env, work, then func()) { a.loop.driver.spawn(a.errand(env, work, then)) }
+
+// offloadWrites is offload for work that makes some writes.
+func (a *actor) offloadWrites(env *Env, writes int, first bool, work, then func()) {
+	if task := a.errand(env, work, then); a.loop.gate == nil {
+		a.loop.driver.spawn(task)
+	} else {
+		a.loop.gate.send(&a.lane, gatedCall{writes, task}, first)
+	}
+}
+
+func (a *actor) errand(env *Env, work, then func()) func() {
 	a.outside++
-	a.loop.driver.spawn(func() {
+	return func() {
 		if env.ctx.Err() == nil {
 			work()
 		}
@@ -117,5 +161,5 @@ func (a *actor) offload(env *Env, work, then func()) {
 				a.start()
 			}
 		})
-	})
+	}
 }

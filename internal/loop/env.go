@@ -155,14 +155,13 @@ func (e *Env) Watch(resource object.Resource, scope client.Scope, changed func(o
 			e.unsynced--
 		}
 	}
+	pass := func(old, obj object.Object) {
+		if !cancelled {
+			changed(old, obj)
+		}
+	}
 	unsubscribe := e.actor.client.Subscribe(resource, scope, client.Subscriber{
-		Changed: func(old, obj object.Object) {
-			e.actor.post(func() {
-				if !cancelled {
-					changed(old, obj)
-				}
-			})
-		},
+		Changed: func(old, obj object.Object) { e.actor.send(message{changed: pass, old: old, obj: obj}) },
 		Synced: func() {
 			e.actor.post(func() {
 				release()

@@ -214,9 +214,8 @@ func (e *Env) sendEvents() {
 		r.unsent = nil
 		return
 	}
-	var writes []client.Write
-	positions := map[string]int{}
 	taken := min(len(r.unsent), eventsPerWrite)
+	writes, positions := make([]client.Write, 0, taken), map[string]int{}
 	for _, event := range r.unsent[:taken] {
 		// An update creates the event too, if it was never sent or has expired.
 		w := client.Update(event)
@@ -231,7 +230,7 @@ func (e *Env) sendEvents() {
 	}
 	clear(r.unsent[:taken])
 	r.unsent = r.unsent[taken:]
-	e.write(writes, func(results []client.Result) {
+	e.write(writes, true, func(results []client.Result) {
 		for _, result := range results {
 			if apierrors.IsInvalid(result.Err) {
 				e.Log.Warn("an event was refused", "error", result.Err)

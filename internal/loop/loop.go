@@ -41,6 +41,7 @@ type Loop struct {
 	Unheard func(Event) bool
 
 	driver driver
+	gate   *gate // nil on the virtual clock, which makes one call at a time
 	log    *slog.Logger
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -61,7 +62,9 @@ type Loop struct {
 func NewReal(log *slog.Logger) *Loop {
 	var seed [32]byte
 	_, _ = rand.Read(seed[:]) // never fails
-	return newLoop(&realDriver{}, seed, log)
+	l := newLoop(&realDriver{}, seed, log)
+	l.gate = &gate{driver: l.driver}
+	return l
 }
 
 func newLoop(d driver, seed [32]byte, log *slog.Logger) *Loop {

@@ -26,7 +26,7 @@ type Backend interface {
 	Follow(mirror Mirror) (int64, error)
 	// Commit tries each transaction by itself, and returns once the mirror has seen those
 	// that succeeded, or what one conflicted with. Any error but ErrConflict, ErrTooLarge
-	// and ErrUnavailable leaves the outcome unknown.
+	// and ErrUnavailable leaves the outcome unknown. It keeps no Value of one that succeeds.
 	Commit(ctx context.Context, txns []Txn) []error
 	// Barrier returns once the mirror has seen every commit made before the call. One of
 	// this backend's whose outcome was unknown has then been seen, or will never be made.

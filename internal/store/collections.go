@@ -27,6 +27,7 @@ type collection struct {
 	Collection
 	table    *Table
 	siblings siblings
+	packer   *packer
 }
 
 func (c *collection) path(key object.Key) string {
@@ -62,7 +63,7 @@ func newCollections(config Config) *collections {
 }
 
 func (d *directory) add(described Collection) *collection {
-	c := &collection{Collection: described, table: NewTable()}
+	c := &collection{Collection: described, table: NewTable(), packer: newPacker(described.Codec)}
 	d.byResource[c.Resource], d.byName[c.Name] = c, c
 	return c
 }

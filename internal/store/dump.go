@@ -34,7 +34,7 @@ func (s *Store) stored(ctx context.Context, c *collection, row Row) (entry Entry
 	obj := object.Shallow(row.Record.Object())
 	obj.SetResourceVersion("")
 	entry = Entry{Key: c.path(row.Key), Revision: row.Record.Revision}
-	entry.Value, err = c.Codec.Encode(obj)
+	entry.Value, err = c.Codec.Append(nil, obj)
 	if sealer, is := s.backend.(Sealer); is && err == nil {
 		entry.Value, err = sealer.Seal(ctx, entry.Key, entry.Value)
 	}

@@ -28,7 +28,9 @@ func (e *ExpiredError) Error() string {
 type history struct {
 	now     func() time.Time // nil keeps nothing
 	changes []pastChange
-	bytes   int // of the replaced versions, which only the history keeps alive
+	// room is the array along which changes slides.
+	room  []pastChange
+	bytes int // of the replaced versions, which only the history keeps alive
 	// floor is the oldest revision that changes leads on from.
 	floor int64
 }
@@ -44,6 +46,9 @@ func (h *history) add(change Change) {
 		return
 	}
 	latest := pastChange{change, h.now()}
+	if len(h.changes) == cap(h.changes) {
+		h.slideBack()
+	}
 	h.changes = append(h.changes, latest)
 	h.bytes += change.Old.Size()
 	for len(h.changes) > historyChanges || h.bytes > historyBytes || latest.at.Sub(h.changes[0].at) > historyAge {
@@ -52,6 +57,16 @@ func (h *history) add(change Change) {
 		h.changes[0] = pastChange{}
 		h.changes = h.changes[1:]
 	}
+}
+
+// slideBack makes room after the changes, in the same array if that is of about the right size.
+func (h *history) slideBack() {
+	n := len(h.changes)
+	if len(h.room) <= n+n/4 || len(h.room) > 4*(n+1) {
+		h.room = make([]pastChange, n+n/2+1)
+	}
+	h.changes = append(h.room[:0], h.changes...)
+	clear(h.room[n:])
 }
 
 func (h *history) since(revision int64) ([]pastChange, error) {

@@ -2,7 +2,6 @@ package store
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/proa-project/proa/internal/object"
 )
@@ -98,7 +97,7 @@ func (m mirror) take(entry Entry, revision int64) error {
 	}
 	kept := decoded
 	if c.KeepEncoded {
-		kept = &Record{Revision: entry.Revision, size: decoded.size, encoded: &encoded{slices.Clone(entry.Value), c.Codec}}
+		kept = c.packer.record(entry.Value, entry.Revision, decoded.size)
 	}
 	c.siblings.remember(obj)
 	// The object's own strings make the key, so that the path can be freed.

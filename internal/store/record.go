@@ -9,7 +9,7 @@ import (
 
 // Codec turns a collection's objects into stored bytes and back.
 type Codec interface {
-	Encode(obj object.Object) ([]byte, error)
+	Append(buf []byte, obj object.Object) ([]byte, error)
 	// Decode returns an object that does not refer to data.
 	Decode(data []byte) (object.Object, error)
 }
@@ -18,14 +18,9 @@ type Codec interface {
 type Record struct {
 	Revision int64
 
-	size    int
-	obj     object.Object
-	encoded *encoded // in place of obj
-}
-
-type encoded struct {
-	data  []byte
-	codec Codec
+	size   int
+	obj    object.Object
+	packed *packed // in place of obj
 }
 
 // NewRecord wraps an object that was read at a revision and will not change again.
@@ -41,10 +36,10 @@ func (r *Record) Object() object.Object {
 	if r == nil {
 		return nil
 	}
-	if r.encoded == nil {
+	if r.packed == nil {
 		return r.obj
 	}
-	obj, err := r.encoded.codec.Decode(r.encoded.data)
+	obj, err := r.packed.object()
 	if err != nil {
 		panic(fmt.Sprintf("a record that decoded when it was stored no longer does: %v", err))
 	}

@@ -83,9 +83,11 @@ func (s *sequencer) Commit(_ context.Context, txns []Txn) []error {
 }
 
 func (s *sequencer) flush(batch []*submission) {
-	var entries []Entry
-	var outcomes []*error
-	pending := map[string]int64{}
+	most := 0
+	for _, sub := range batch {
+		most += len(sub.txns)
+	}
+	entries, outcomes, pending := make([]Entry, 0, most), make([]*error, 0, most), make(map[string]int64, most)
 	current := func(key string) int64 {
 		if revision, changed := pending[key]; changed {
 			return revision

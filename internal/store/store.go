@@ -5,6 +5,8 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -95,6 +97,8 @@ func (s *Store) Commit(ctx context.Context, commits ...Commit) []Result {
 	results := make([]Result, len(commits))
 	txns := make([]Txn, 0, len(commits))
 	positions := make([]int, 0, len(commits))
+	room := rooms.Get().(*[]byte)
+	*room = (*room)[:0]
 	for i, commit := range commits {
 		c := s.collections.of(commit.Resource)
 		txn := Txn{Guard: Guard{c.path(commit.Key), revisionOf(commit.Replaces)}}
@@ -106,21 +110,25 @@ func (s *Store) Commit(ctx context.Context, commits ...Commit) []Result {
 				results[i].Object = old
 				continue
 			}
-			if txn.Value, results[i].Err = c.encode(commit.Object); results[i].Err != nil {
+			if txn.Value, results[i].Err = c.encode(room, commit.Object); results[i].Err != nil {
 				continue
 			}
 			txn.Decoded = commit.Object
 		}
 		txns, positions = append(txns, txn), append(positions, i)
 	}
-	if len(txns) == 0 {
-		return results
+	var errs []error
+	if len(txns) > 0 {
+		errs = s.backend.Commit(ctx, txns)
 	}
-	for n, err := range s.backend.Commit(ctx, txns) {
+	for n, err := range errs {
 		i := positions[n]
 		if results[i].Err = err; err == nil {
 			results[i].Object = commits[i].Object
 		}
+	}
+	if !slices.ContainsFunc(errs, func(err error) bool { return err != nil }) {
+		rooms.Put(room)
 	}
 	return results
 }
@@ -137,11 +145,20 @@ func revisionOf(record *Record) int64 {
 	return record.Revision
 }
 
-func (c *collection) encode(obj object.Object) ([]byte, error) {
+// rooms hold the values of one call's transactions.
+var rooms = sync.Pool{New: func() any { return new([]byte) }}
+
+// encode returns a value that lies at the end of room.
+func (c *collection) encode(room *[]byte, obj object.Object) ([]byte, error) {
 	obj.SetResourceVersion("")
-	value, err := c.Codec.Encode(obj)
+	grown, err := c.Codec.Append(*room, obj)
+	if err != nil {
+		return nil, err
+	}
+	value := slices.Clip(grown[len(*room):])
 	if len(value) > MaxObjectBytes || len(KeyRoot)+len(c.Name)+len(obj.GetNamespace())+len(obj.GetName())+len("//") > maxKeyBytes {
 		return nil, ErrTooLarge
 	}
-	return value, err
+	*room = grown
+	return value, nil
 }

@@ -30,7 +30,9 @@ var pods = corev1.Resource("pods")
 
 type podCodec struct{}
 
-func (podCodec) Encode(obj object.Object) ([]byte, error) { return wire.AppendProtobuf(nil, obj) }
+func (podCodec) Append(buf []byte, obj object.Object) ([]byte, error) {
+	return wire.AppendProtobuf(buf, obj)
+}
 
 func (podCodec) Decode(data []byte) (object.Object, error) {
 	pod := &corev1.Pod{}

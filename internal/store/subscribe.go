@@ -158,7 +158,7 @@ func (a *audience) tell(change Change, memberships []membership) {
 		to            *subscriber
 		before, after bool
 	}
-	var buffer [16]delivery
+	var buffer [32]delivery
 	deliveries := buffer[:0]
 	collect := func(route object.Query, before, after bool) {
 		for _, sub := range a.routes[route] {

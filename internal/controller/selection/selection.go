@@ -28,7 +28,8 @@ func Anchor(required map[string]string) string {
 
 // Anchors returns, in a fixed order, the anchor of every selector that may match these labels.
 func Anchors(labels map[string]string) []string {
-	anchors := slices.Sorted(maps.Keys(labels))
+	anchors := slices.AppendSeq(make([]string, 0, len(labels)+1), maps.Keys(labels))
+	slices.Sort(anchors)
 	for i, key := range anchors {
 		anchors[i] = object.LabelValue(key, labels[key])
 	}

@@ -82,8 +82,10 @@ func FootprintOf(pod *corev1.Pod) Footprint {
 		}
 	}
 	slices.SortFunc(f.others, func(a, b amount) int { return cmp.Compare(a.name, b.name) })
-	options.NonMissingContainerRequests = standIns
-	f.nominal = computeOf(podresource.PodRequests(pod, options))
+	if f.nominal = f.requested; reportsResources(pod) || slices.ContainsFunc(pod.Spec.Containers, lacksRequest) || slices.ContainsFunc(pod.Spec.InitContainers, lacksRequest) {
+		options.NonMissingContainerRequests = standIns
+		f.nominal = computeOf(podresource.PodRequests(pod, options))
+	}
 
 	for i := range pod.Spec.InitContainers {
 		if c := &pod.Spec.InitContainers[i]; c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
@@ -94,6 +96,12 @@ func FootprintOf(pod *corev1.Pod) Footprint {
 		f.addPorts(&pod.Spec.Containers[i])
 	}
 	return f
+}
+
+func lacksRequest(c corev1.Container) bool {
+	_, cpu := c.Resources.Requests[corev1.ResourceCPU]
+	_, memory := c.Resources.Requests[corev1.ResourceMemory]
+	return !cpu || !memory
 }
 
 func (f *Footprint) addPorts(c *corev1.Container) {

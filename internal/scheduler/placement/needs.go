@@ -2,7 +2,6 @@ package placement
 
 import (
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -11,6 +10,8 @@ import (
 	helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
+
+	"github.com/proa-project/proa/internal/object"
 )
 
 // needs is a Pod's spec as filters and scores read it. Pods with equal keys share one, so
@@ -48,11 +49,17 @@ func (c *Cluster) needsOf(pod *corev1.Pod) *needs {
 		return c.compile(pod)
 	}
 	known := remember(c.precedents, &pod.Spec.Containers[0], func() *precedent { return &precedent{pod, c.compile(pod)} })
-	if other := known.pod; other != pod &&
-		(other.Namespace != pod.Namespace || !maps.Equal(other.Labels, pod.Labels) || !reflect.DeepEqual(&other.Spec, &pod.Spec)) {
+	if known.pod != pod && !alike(known.pod, pod) {
 		*known = precedent{pod, c.compile(pod)}
 	}
 	return known.needs
+}
+
+// alike passes over what a binding adds: the node's name, and labels, which only spreading reads.
+func alike(a, b *corev1.Pod) bool {
+	spec := b.Spec
+	spec.NodeName = a.Spec.NodeName
+	return a.Namespace == b.Namespace && (len(spec.TopologySpreadConstraints) == 0 || maps.Equal(a.Labels, b.Labels)) && object.Equal(&a.Spec, &spec)
 }
 
 func (c *Cluster) compile(pod *corev1.Pod) *needs {

@@ -40,6 +40,8 @@ type journal struct {
 	file *os.File
 	// sum is the file's.
 	sum int64
+	// touched counts the entries that have been read or written since the file was last unmapped.
+	touched int
 	// broken is set once the file may hold a commit that the store has not seen.
 	broken atomic.Pointer[error]
 }
@@ -78,6 +80,7 @@ func (j *journal) Load(each func(store.Entry) error) (revision int64, err error)
 		}
 		revision = number(meta.Get(revisionKey))
 		return objects.ForEach(func(key, value []byte) error {
+			j.touch(tx, 1)
 			return each(store.Entry{Key: string(key), Revision: number(value), Value: value[numberSize:]})
 		})
 	})
@@ -95,6 +98,7 @@ func (j *journal) Append(entries []store.Entry) error {
 	room := rooms.Get().(*[]byte)
 	defer rooms.Put(room)
 	err := j.db.Update(func(tx *bbolt.Tx) (err error) {
+		j.touch(tx, len(entries))
 		sum, err = write(tx, entries, j.sum, room)
 		return err
 	})
@@ -107,6 +111,14 @@ func (j *journal) Append(entries []store.Entry) error {
 		j.broken.Store(new(fmt.Errorf("%w; restart Proa once the disk works again", err)))
 	}
 	return err
+}
+
+func (j *journal) touch(tx *bbolt.Tx, entries int) {
+	const entriesPerUnmap = 8192
+	if j.touched += entries; j.touched >= entriesPerUnmap {
+		j.touched = 0
+		unmap(tx)
+	}
 }
 
 // Trouble implements store.Troubled.

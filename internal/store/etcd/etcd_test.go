@@ -37,7 +37,9 @@ var config = store.Config{Collections: []store.Collection{{Resource: maps, Name:
 
 type codec struct{}
 
-func (codec) Encode(obj object.Object) ([]byte, error) { return wire.AppendProtobuf(nil, obj) }
+func (codec) Append(buf []byte, obj object.Object) ([]byte, error) {
+	return wire.AppendProtobuf(buf, obj)
+}
 
 func (codec) Decode(data []byte) (object.Object, error) {
 	decoded := &corev1.ConfigMap{}
@@ -144,7 +146,7 @@ func TestAServerStopsWhenItsClusterIsReplaced(t *testing.T) {
 		return func(take func(store.Entry) error) error {
 			for i := range 250 {
 				name := fmt.Sprint(i)
-				must(0, take(store.Entry{Key: "/registry/configmaps/" + name, Value: must(codec{}.Encode(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}))}))
+				must(0, take(store.Entry{Key: "/registry/configmaps/" + name, Value: must(codec{}.Append(nil, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}))}))
 			}
 			return failure
 		}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package main
+
+type hugePages struct{}
+
+func (*hugePages) extend() {}
