@@ -30,11 +30,11 @@ type representation struct {
 
 func (c *call) negotiate() error {
 	accept := c.r.Header.Get("Accept")
-	switch {
+	switch first, _, _ := strings.Cut(accept, ","); {
 	case accept == "":
 		c.as.format = wire.JSON
 		return nil
-	case strings.HasPrefix(accept, string(wire.Protobuf)+",") && c.kind.Custom == nil: // client-go's, so worth not parsing
+	case first == string(wire.Protobuf) && c.kind.Custom == nil: // client-go's, so worth not parsing
 		c.as.format = wire.Protobuf
 		return nil
 	}

@@ -225,6 +225,9 @@ func (c *call) limitTime() (cancel func(), err error) {
 			limit = min(limit, asked)
 		}
 	}
+	if c.Verb == "get" && c.kind.Custom == nil && !c.measures { // it waits for nothing
+		return func() {}, nil
+	}
 	c.ctx, cancel = context.WithTimeout(c.ctx, limit)
 	return cancel, nil
 }

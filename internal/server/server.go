@@ -124,6 +124,7 @@ func (s *Server) Close() error {
 }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+	growStack(r.Method)
 	s.requests.RLock()
 	defer s.requests.RUnlock()
 	c, began := &call{Server: s, w: w, r: r, ctx: r.Context(), code: http.StatusOK}, time.Now()

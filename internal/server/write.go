@@ -32,17 +32,7 @@ var patchTypes = []string{
 
 var errTooLarge = apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("limit is %d", api.MaxRequestBytes))
 
-// growStack makes a request's fresh goroutine grow its stack once, while there is little to
-// copy, rather than several times deep inside decoding and validation.
-//
-//go:noinline
-func growStack(i int) byte {
-	var frame [12 << 10]byte
-	return frame[i]
-}
-
 func (c *call) write() error {
-	growStack(0)
 	request, err := c.request()
 	if err != nil {
 		return err

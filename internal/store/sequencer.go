@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"runtime"
 	"sync"
 )
 
@@ -61,6 +62,9 @@ func (s *sequencer) Commit(_ context.Context, txns []Txn) []error {
 	s.mu.Unlock()
 	if busy && !<-mine.wake {
 		return mine.errs
+	}
+	if busy {
+		runtime.Gosched() // those who are about to commit join this sync, and need none of their own
 	}
 
 	s.mu.Lock()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
+	"io"
 	"io/fs"
 	"os"
 	"runtime/debug"
@@ -55,6 +56,9 @@ func inspect(path string) (found state, err error) {
 		return found, damaged(err)
 	}
 	defer func() { _ = db.Close() }() // nothing was written
+	if err := readThrough(path); err != nil {
+		return found, damaged(err)
+	}
 	if root, size := brokenRoot(path, db.Info().PageSize), db.Info().PageSize; root >= 0 {
 		return found, damaged(fmt.Sprintf("one of its two roots is; to go on from the other, which may lack the last writes, run `dd if=%[1]s of=%[1]s bs=%d skip=%d seek=%d count=1 conv=notrunc`",
 			shell.Word(path), size, 1-root, root))
@@ -74,6 +78,16 @@ func inspect(path string) (found state, err error) {
 		return nil
 	})
 	return found, err
+}
+
+// readThrough brings a file into the kernel's cache. After a boot, bbolt would fetch it a page at a time.
+func readThrough(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(io.Discard, file)
+	return errors.Join(err, file.Close())
 }
 
 // brokenRoot returns the number of a page that fails bbolt's own check, or -1. bbolt would take the
