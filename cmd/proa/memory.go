@@ -11,7 +11,7 @@ import (
 // headroom is how much the heap may grow between collections: a fixed amount while it is
 // small, where Go's default would collect all the time, half once it is large, and in the end a quarter.
 func headroom(live uint64) uint64 {
-	return max(24<<20, min(live, 64<<20), min(live/2, 640<<20), live/4)
+	return max(24<<20, min(live, 64<<20), min(live/2, 512<<20), live/4)
 }
 
 const largeHeap = 192 << 20

@@ -4,7 +4,7 @@ import "sync"
 
 // cacheBudget bounds each generation of each cache, in bytes of encoded field sets.
 // Parsed, they take about ten times that.
-const cacheBudget = 128 << 10
+const cacheBudget = 512 << 10
 
 // cache remembers what was used lately. When the young generation is full it becomes the
 // old one, whose entries are lost unless they are asked for again. Its zero value is ready.

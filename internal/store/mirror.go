@@ -72,6 +72,7 @@ func (m mirror) take(entry Entry, revision int64) error {
 		return nil
 	}
 	if entry.Value == nil {
+		c.siblings.forget(c.table.Get(key))
 		c.table.Put(key, nil, revision)
 		return nil
 	}

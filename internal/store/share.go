@@ -2,10 +2,8 @@ package store
 
 import (
 	"bytes"
-	"hash/maphash"
 	"reflect"
 	"slices"
-	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -21,34 +19,6 @@ var (
 )
 
 func isLeaf(t reflect.Type) bool { return t == timeType || t == microTimeType || t == quantityType }
-
-// siblings remembers a recent object of each owner, as the likeliest twin of the next.
-type siblings [256]atomic.Pointer[object.Object]
-
-var siblingSeed = maphash.MakeSeed()
-
-func (s *siblings) place(obj object.Object) *atomic.Pointer[object.Object] {
-	owners := obj.GetOwnerReferences()
-	if len(owners) == 0 {
-		return nil
-	}
-	return &s[maphash.String(siblingSeed, string(owners[0].UID))%uint64(len(s))]
-}
-
-func (s *siblings) remember(obj object.Object) {
-	if place := s.place(obj); place != nil {
-		place.Store(&obj)
-	}
-}
-
-func (s *siblings) of(obj object.Object) object.Object {
-	if place := s.place(obj); place != nil {
-		if sibling := place.Load(); sibling != nil {
-			return *sibling
-		}
-	}
-	return nil
-}
 
 // settle makes obj ready to be shared, and reports whether it is the same as old.
 func (c *collection) settle(obj, old object.Object) bool {

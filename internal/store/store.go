@@ -5,6 +5,7 @@ package store
 import (
 	"context"
 	"errors"
+	"math/bits"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -97,7 +98,11 @@ func (s *Store) Commit(ctx context.Context, commits ...Commit) []Result {
 	results := make([]Result, len(commits))
 	txns := make([]Txn, 0, len(commits))
 	positions := make([]int, 0, len(commits))
-	room := rooms.Get().(*[]byte)
+	rooms := roomsFor(len(commits))
+	room, found := rooms.Get().(*[]byte)
+	if !found {
+		room = new([]byte)
+	}
 	*room = (*room)[:0]
 	for i, commit := range commits {
 		c := s.collections.of(commit.Resource)
@@ -145,8 +150,11 @@ func revisionOf(record *Record) int64 {
 	return record.Revision
 }
 
-// rooms hold the values of one call's transactions.
-var rooms = sync.Pool{New: func() any { return new([]byte) }}
+// rooms hold the values of one call's transactions. They are kept apart by the order of its size,
+// or each of the many small calls would come to hold the room of a large one.
+var rooms [4]sync.Pool
+
+func roomsFor(commits int) *sync.Pool { return &rooms[min(bits.Len(uint(commits))/2, len(rooms)-1)] }
 
 // encode returns a value that lies at the end of room.
 func (c *collection) encode(room *[]byte, obj object.Object) ([]byte, error) {
