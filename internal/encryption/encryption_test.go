@@ -50,7 +50,10 @@ func forSecrets(providers ...string) string {
 
 type codec struct{}
 
-func (codec) Encode(obj object.Object) ([]byte, error) { return json.Marshal(obj) }
+func (codec) Append(buf []byte, obj object.Object) ([]byte, error) {
+	data, err := json.Marshal(obj)
+	return append(buf, data...), err
+}
 
 func (codec) Decode(data []byte) (object.Object, error) {
 	obj := &corev1.Secret{}

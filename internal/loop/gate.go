@@ -7,9 +7,9 @@ import (
 )
 
 const (
-	// maxWritesUnderWay is enough to fill a sync. With more, a client's request would only wait
-	// longer, for a processor and then for the commits ahead of its own.
-	maxWritesUnderWay = 256
+	// maxWritesUnderWay is enough to fill one sync while the next is prepared. With more, a client's
+	// request would only wait longer, for a processor and then for the commits ahead of its own.
+	maxWritesUnderWay = 512
 	// gatePatience is how long writes count as under way. After that they are waiting for
 	// something, such as a webhook, which the others need not wait for.
 	gatePatience = 100 * time.Millisecond

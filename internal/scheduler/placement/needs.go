@@ -57,9 +57,12 @@ func (c *Cluster) needsOf(pod *corev1.Pod) *needs {
 
 // alike passes over what a binding adds: the node's name, and labels, which only spreading reads.
 func alike(a, b *corev1.Pod) bool {
-	spec := b.Spec
-	spec.NodeName = a.Spec.NodeName
-	return a.Namespace == b.Namespace && (len(spec.TopologySpreadConstraints) == 0 || maps.Equal(a.Labels, b.Labels)) && object.Equal(&a.Spec, &spec)
+	spec := &b.Spec
+	if spec.NodeName != a.Spec.NodeName {
+		spec = new(b.Spec)
+		spec.NodeName = a.Spec.NodeName
+	}
+	return a.Namespace == b.Namespace && (len(spec.TopologySpreadConstraints) == 0 || maps.Equal(a.Labels, b.Labels)) && object.Equal(&a.Spec, spec)
 }
 
 func (c *Cluster) compile(pod *corev1.Pod) *needs {
