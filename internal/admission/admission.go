@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -52,7 +51,6 @@ type Request struct {
 type Cluster interface {
 	object.Reader
 	auth.Authorizer
-	Now() time.Time
 	Catalog() *kinds.Catalog
 	// Rely is Get, but lets the write commit only while the answer stands. If it changes
 	// first, the write is admitted again.

@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"errors"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -58,7 +57,6 @@ func (w *attempt) Authorize(ctx context.Context, action auth.Action) auth.Decisi
 }
 
 // Now implements admission.Cluster.
-func (w *attempt) Now() time.Time { return w.api.now() }
 
 // MayCallOut implements admission.Cluster.
 func (w *attempt) MayCallOut() error {

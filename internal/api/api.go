@@ -137,7 +137,6 @@ func (a *API) Revision() int64 { return a.store.Revision() }
 type View interface {
 	Len() int
 	Get(key object.Key) *store.Record
-	List(q object.Query) []*store.Record
 	Subscribe(q object.Query, notify func(store.Change)) (cancel func())
 }
 

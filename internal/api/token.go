@@ -81,7 +81,7 @@ func (w *attempt) admitTokenRequest(asked *authenticationv1.TokenRequest) (objec
 	}
 	// A webhook may have changed anything.
 	asked.Namespace, asked.Name, asked.UID = w.Key.Namespace, w.Key.Name, account.GetUID()
-	asked.CreationTimestamp = metav1.NewTime(w.Now().Truncate(time.Second))
+	asked.CreationTimestamp = metav1.NewTime(w.api.now().Truncate(time.Second))
 	if len(asked.Spec.Audiences) == 0 {
 		asked.Spec.Audiences = slices.Clone(w.api.Authenticator.Audiences)
 	}

@@ -14,26 +14,17 @@ import (
 	"github.com/proa-project/proa/internal/client"
 	"github.com/proa-project/proa/internal/controller"
 	"github.com/proa-project/proa/internal/controller/nodelifecycle"
+	"github.com/proa-project/proa/internal/controller/podstate"
 	"github.com/proa-project/proa/internal/kinds"
 	"github.com/proa-project/proa/internal/node"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/store"
 )
 
-// readyAt returns the place of a node's Ready condition if that is true, and else -1.
-func readyAt(node *corev1.Node) int {
-	return slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
-}
-
-// Ready reports whether a node says that it is.
-func Ready(node *corev1.Node) bool { return readyAt(node) >= 0 }
-
 // takesPods reports whether a node is Ready, and rid of the taints that say otherwise. They
 // stay if no controller runs.
 func (c *Cluster) takesPods(node *corev1.Node) bool {
-	return readyAt(node) >= 0 && (nodelifecycle.Settled(node) || !slices.ContainsFunc(c.controllers, keepsTaints))
+	return podstate.NodeReady(node) && (nodelifecycle.Settled(node) || !slices.ContainsFunc(c.controllers, keepsTaints))
 }
 
 func keepsTaints(c controller.Controller) bool { return c.Name == "node-lifecycle-controller" }
@@ -44,7 +35,7 @@ func lacksNetwork(n *corev1.Node) bool {
 }
 
 // Started reports whether a node has come as far as it can by itself.
-func Started(node *corev1.Node) bool { return Ready(node) || lacksNetwork(node) }
+func Started(node *corev1.Node) bool { return podstate.NodeReady(node) || lacksNetwork(node) }
 
 // AwaitReady returns once the named nodes take Pods, or wait for a network plugin. It is for the real clock.
 func (c *Cluster) AwaitReady(ctx context.Context, names []string) error {
@@ -72,11 +63,11 @@ func (c *Cluster) AwaitReady(ctx context.Context, names []string) error {
 // not, so that no Pod is sent to it.
 func (c *Cluster) MarkAbsent(ctx context.Context, name string) error {
 	node, _ := c.API.Reader().Get(kinds.Node.Resource(), object.Key{Name: name}).(*corev1.Node)
-	if node == nil || readyAt(node) < 0 {
+	if node == nil || !podstate.NodeReady(node) {
 		return nil
 	}
 	node = node.DeepCopy()
-	ready := &node.Status.Conditions[readyAt(node)]
+	ready := podstate.NodeReadyCondition(node)
 	ready.Status, ready.LastTransitionTime = corev1.ConditionUnknown, metav1.NewTime(c.Loop.Now())
 	ready.Reason, ready.Message = "NodeStatusUnknown", "Proa was started without this node."
 	node.ResourceVersion = "" // a controller may be changing its taints

@@ -14,14 +14,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/gofrs/flock"
 	"github.com/moby/sys/atomicwriter"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/proa-project/proa/internal/durable"
-	"github.com/proa-project/proa/internal/mounts"
 )
 
 // Format is the version of the layout.
@@ -260,48 +258,4 @@ func (d *Dir) Lock() (release func(), err error) {
 		return nil, errors.Join(err, lock.Close())
 	}
 	return func() { _ = lock.Close() }, nil // the lock ends with the file either way
-}
-
-// Remove deletes what Proa keeps in the directory, and then the directory unless someone
-// has put other things there. It deletes nothing while something is mounted inside a part.
-func (d *Dir) Remove() error {
-	found, err := os.ReadDir(d.Root)
-	if err != nil {
-		return err
-	}
-	if err := d.checkUnmounted(); err != nil {
-		return err
-	}
-	foreign := false
-	for _, entry := range found {
-		switch name := entry.Name(); {
-		case name == identityFile: // goes last, so that a removal that fails can be repeated
-		case slices.Contains(entries, name) || isTemporary(name):
-			if err := os.RemoveAll(d.Path(name)); err != nil {
-				return err
-			}
-		default:
-			foreign = true
-		}
-	}
-	if err := os.Remove(d.Path(identityFile)); err != nil || foreign {
-		return err
-	}
-	if err := os.Remove(d.Root); !errors.Is(err, syscall.EBUSY) { // a mount point stays
-		return err
-	}
-	return nil
-}
-
-// checkUnmounted lets a part be a mount itself, as disks on a disk of their own are.
-func (d *Dir) checkUnmounted() error {
-	for _, part := range entries {
-		inside, _ := os.ReadDir(d.Path(part)) // a file has nothing inside
-		for _, entry := range inside {
-			if err := mounts.NoneIn(filepath.Join(d.Path(part), entry.Name())); entry.IsDir() && err != nil {
-				return fmt.Errorf("%w: unmount it, and try again", err)
-			}
-		}
-	}
-	return nil
 }

@@ -26,8 +26,7 @@ var (
 type anyRoute struct {
 	Spec struct {
 		gatewayv1.CommonRouteSpec
-		Hostnames []string
-		Rules     []struct {
+		Rules []struct {
 			BackendRefs []gatewayv1.BackendObjectReference
 		}
 	}

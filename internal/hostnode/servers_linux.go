@@ -15,7 +15,7 @@ import (
 
 	"github.com/proa-project/proa/internal/auth"
 	"github.com/proa-project/proa/internal/client"
-	"github.com/proa-project/proa/internal/cluster"
+	"github.com/proa-project/proa/internal/controller/podstate"
 	"github.com/proa-project/proa/internal/datadir"
 	"github.com/proa-project/proa/internal/join"
 	"github.com/proa-project/proa/internal/loop"
@@ -46,7 +46,7 @@ func learnServers(credential *join.Credential, path string) loop.Component {
 // machine's, so that it goes on through another server while this one cannot reach etcd.
 func (h *Host) startAmongPeers(ctx context.Context, dir *datadir.Dir, n *Node, place placement) error {
 	c, o := h.cluster, h.options
-	if found, _ := c.API.Reader().Get(corev1.Resource("nodes"), object.Key{Name: dir.NodeName}).(*corev1.Node); found != nil && cluster.Ready(found) && !dir.Started() {
+	if found, _ := c.API.Reader().Get(corev1.Resource("nodes"), object.Key{Name: dir.NodeName}).(*corev1.Node); found != nil && podstate.NodeReady(found) && !dir.Started() {
 		return fmt.Errorf("the cluster has a Ready node named %s already: choose another --node-name, or if it was this machine, wait a minute for it to be missed", dir.NodeName)
 	}
 	if err := c.AdmitNodes(ctx, o.Overlay, true, RangeTaken); err != nil {

@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/proa-project/proa/internal/auth"
+	"github.com/proa-project/proa/internal/controller/podstate"
 )
 
 // ServerURL completes what a user wrote with the usual scheme and port.
@@ -89,10 +90,8 @@ func checkNameIsFree(ctx context.Context, record Record) error {
 	if err := c.Call(ctx, http.MethodGet, "/api/v1/nodes/"+c.Node, nil, &node); err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue {
-			return fmt.Errorf("the cluster has a Ready node named %s already: choose another --node-name, or delete that Node", c.Node)
-		}
+	if podstate.NodeReady(&node) {
+		return fmt.Errorf("the cluster has a Ready node named %s already: choose another --node-name, or delete that Node", c.Node)
 	}
 	return nil
 }

@@ -151,7 +151,7 @@ func unblocked(members []member) []member {
 
 // outcome returns Succeeded or Failed once no container will do more work, and else "".
 func (s *podState) outcome(members []member) corev1.PodPhase {
-	if phase := s.pod.Status.Phase; phase == corev1.PodSucceeded || phase == corev1.PodFailed {
+	if phase := s.pod.Status.Phase; finished(phase) {
 		return phase
 	}
 	if s.doom != nil {

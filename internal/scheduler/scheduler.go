@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/controller/podstate"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/scheduler/claims"
@@ -122,7 +123,7 @@ func (s *scheduler) podChanged(old, pod *corev1.Pod) {
 		return
 	}
 	switch p := s.pending[pod.UID]; {
-	case pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
+	case podstate.Finished(pod):
 		s.forget(pod.UID)
 		s.follow(s.cluster.Remove(pod.UID))
 	case pod.Spec.NodeName != "":

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	resourcehelper "k8s.io/component-helpers/resource"
 
+	"github.com/proa-project/proa/internal/controller/podstate"
 	"github.com/proa-project/proa/internal/inspect"
 	"github.com/proa-project/proa/internal/object"
 )
@@ -95,7 +96,7 @@ func cell(t inspect.Type, obj object.Object, column string) string {
 func (r *row) pod(pod *corev1.Pod, status string) {
 	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{UseStatusResources: true})
 	r.Node, r.CPU, r.Memory = pod.Spec.NodeName, requests.Cpu().MilliValue(), requests.Memory().Value()
-	r.Finished = pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	r.Finished = podstate.Finished(pod)
 	troubled := pod.Status.Phase == corev1.PodFailed
 	for _, c := range containersOf(pod) {
 		troubled, r.Restarts = troubled || c.Health == bad, r.Restarts+c.Restarts
@@ -105,9 +106,7 @@ func (r *row) pod(pod *corev1.Pod, status string) {
 			}
 		}
 	}
-	ready := false
 	for _, c := range pod.Status.Conditions {
-		ready = ready || c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 		if c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable {
 			troubled = true
 		}
@@ -117,7 +116,7 @@ func (r *row) pod(pod *corev1.Pod, status string) {
 		r.is(idle, status)
 	case troubled:
 		r.is(bad, status)
-	case ready:
+	case podstate.Ready(pod):
 		r.is(good, status)
 	case status == string(corev1.PodRunning):
 		r.is(busy, "Running, not ready")

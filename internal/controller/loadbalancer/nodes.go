@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/controller/podstate"
 	"github.com/proa-project/proa/internal/loop"
 	"github.com/proa-project/proa/internal/object"
 )
@@ -45,9 +46,7 @@ func shareNodes(env *loop.Env, config Config, changed func()) *sharedNodes {
 
 // addressesOf returns the internal addresses of a node that can take traffic. Those are the ones that its proxy sees.
 func (s *sharedNodes) addressesOf(node *corev1.Node) (addresses []netip.Addr) {
-	if node == nil || !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	}) {
+	if node == nil || !podstate.NodeReady(node) {
 		return nil
 	}
 	if _, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]; excluded {

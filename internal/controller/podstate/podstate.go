@@ -1,8 +1,7 @@
-// Package podstate reads from a Pod the facts that several controllers decide on.
+// Package podstate reads from a Pod, or its Node, the facts that several components decide on.
 package podstate
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -46,9 +45,15 @@ func Rejected(pod *corev1.Pod) bool {
 // can write, and a cluster on the virtual clock would never settle.
 func Turnover(pod *corev1.Pod) time.Time { return pod.CreationTimestamp.Add(time.Second) }
 
-// NodeReady reports whether a Node says that it can run Pods.
-func NodeReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
+// NodeReadyCondition returns a Node's Ready condition if that is true, and else nil.
+func NodeReadyCondition(node *corev1.Node) *corev1.NodeCondition {
+	for i := range node.Status.Conditions {
+		if c := &node.Status.Conditions[i]; c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue {
+			return c
+		}
+	}
+	return nil
 }
+
+// NodeReady reports whether a Node says that it can run Pods.
+func NodeReady(node *corev1.Node) bool { return NodeReadyCondition(node) != nil }

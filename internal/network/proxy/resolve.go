@@ -10,6 +10,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/proa-project/proa/internal/controller/podstate"
 	"github.com/proa-project/proa/internal/network"
 	"github.com/proa-project/proa/internal/object"
 )
@@ -92,7 +93,7 @@ func (p Place) resolve(service *corev1.Service, endpointSlices []*discoveryv1.En
 
 // hostPorts returns what a node's kernel should hold for one of its Pods.
 func (p Place) hostPorts(pod *corev1.Pod) network.Services {
-	if pod == nil || pod.Spec.HostNetwork || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	if pod == nil || pod.Spec.HostNetwork || podstate.Finished(pod) {
 		return nil
 	}
 	wanted := network.Services{}

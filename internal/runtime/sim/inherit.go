@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/proa-project/proa/internal/controller/podstate"
 	"github.com/proa-project/proa/internal/runtime"
 )
 
@@ -16,7 +17,7 @@ func (r *Runtime) Inherit(pod *corev1.Pod, note func(*corev1.Container) string) 
 	statuses := slices.DeleteFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(status corev1.ContainerStatus) bool {
 		return status.ContainerID == "" || specOf(pod, status.Name) == nil
 	})
-	if len(statuses) == 0 || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	if len(statuses) == 0 || podstate.Finished(pod) {
 		return
 	}
 	if _, err := r.StartSandbox(context.Background(), runtime.SandboxSpec{Pod: pod}); err != nil {
