@@ -178,6 +178,13 @@ func TestPausedControllers(t *testing.T) {
 	expect(t, "Pods", len(pods(t, client)), 1)
 }
 
+func TestAPIServerFlags(t *testing.T) {
+	c, client := start(t, proatest.APIServerFlags("--default-not-ready-toleration-seconds=7"))
+	c.Apply(`{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: app, image: "app:1"}]}}`)
+	pod := must(client.CoreV1().Pods("default").Get(t.Context(), "p", metav1.GetOptions{}))
+	expect(t, "seconds tolerated", *pod.Spec.Tolerations[0].TolerationSeconds, 7)
+}
+
 func TestServe(t *testing.T) {
 	c, client := start(t)
 	c.Serve("hooks/guard", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

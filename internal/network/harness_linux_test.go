@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -70,24 +69,11 @@ type place struct {
 
 var theHost place
 
-// elsewhere runs work on a thread that it may move, and brings the thread back.
-func elsewhere(work func() error) error {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	home, err := netns.Get()
-	if err != nil {
-		return err
-	}
-	return errors.Join(work(), netns.Set(home), home.Close())
-}
-
-func newPlace(t testing.TB) (p place) {
-	check(t, elsewhere(func() (err error) {
-		p.namespace, err = netns.New()
-		return err
-	}))
-	t.Cleanup(func() { check(t, p.namespace.Close()) })
-	return p
+func newPlace(t testing.TB) place {
+	namespace, err := testhost.NewNamespace()
+	check(t, err)
+	t.Cleanup(func() { check(t, namespace.Close()) })
+	return place{namespace: namespace}
 }
 
 func (p place) path() string { return fmt.Sprintf("/proc/self/fd/%d", p.namespace) }
@@ -96,12 +82,7 @@ func (p place) do(work func() error) error {
 	if p == theHost {
 		return work()
 	}
-	return elsewhere(func() error {
-		if err := netns.Set(p.namespace); err != nil {
-			return err
-		}
-		return work()
-	})
+	return testhost.Within(p.namespace, work)
 }
 
 func newPod(t testing.TB, host *network.Host, uid types.UID) place {

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -30,13 +29,7 @@ func (m *machine) do(work func() error) error {
 	if m == nil {
 		return work()
 	}
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	home := must(netns.Get())
-	if err := netns.Set(m.namespace); err != nil {
-		return err
-	}
-	return errors.Join(work(), netns.Set(home), home.Close())
+	return testhost.Within(m.namespace, work)
 }
 
 func raise(name, cidr string) error {
@@ -50,13 +43,8 @@ func raise(name, cidr string) error {
 // newMachine returns one whose eth0 leads to a link of another. That link gets the address of the
 // new machine's default route, or with none joins the bridge lan, whose address ends in 254.
 func newMachine(t testing.TB, beside *machine, link, routerCIDR, ownCIDR string) *machine {
-	m, pair := &machine{}, netlink.NewVeth(netlink.NewLinkAttrs())
-	home := &machine{must(netns.Get())}
-	defer func() { _ = home.namespace.Close() }()
-	err := home.do(func() (err error) {
-		m.namespace, err = netns.New()
-		return err
-	})
+	namespace, err := testhost.NewNamespace()
+	m, pair := &machine{namespace}, netlink.NewVeth(netlink.NewLinkAttrs())
 	pair.Name, pair.PeerName, pair.PeerNamespace = link, "eth0", netlink.NsFd(m.namespace)
 	router, _, _ := net.ParseCIDR(routerCIDR)
 	if router == nil {

@@ -65,38 +65,20 @@ func (w *world) bootTable(name string, trusted ...netip.Addr) {
 	w.boot(name, table)
 }
 
-// elsewhere runs work on a thread that it may move, and brings the thread back.
-func elsewhere(work func() error) error {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	home, err := netns.Get()
-	if err != nil {
-		return err
-	}
-	return errors.Join(work(), netns.Set(home), home.Close())
-}
-
 func (p *place) do(work func() error) error {
 	if p == theHost {
 		return work()
 	}
-	return elsewhere(func() error {
-		if err := netns.Set(p.namespace); err != nil {
-			return err
-		}
-		return work()
-	})
+	return testhost.Within(p.namespace, work)
 }
 
 // hardware gives the addresses of the host's ends and of the others, so that no packet waits for a neighbour.
 var hardware = map[bool]net.HardwareAddr{true: {2, 0, 0, 0, 0, 1}, false: {2, 0, 0, 0, 0, 2}}
 
 func newPlace(t testing.TB, v4, v6 string) *place {
-	p := &place{addresses: addressesOf(v4, v6)}
-	check(t, elsewhere(func() (err error) {
-		p.namespace, err = netns.New()
-		return err
-	}))
+	namespace, err := testhost.NewNamespace()
+	check(t, err)
+	p := &place{namespace: namespace, addresses: addressesOf(v4, v6)}
 	pair := netlink.NewVeth(netlink.NewLinkAttrs())
 	pair.Name, pair.PeerName, pair.PeerNamespace = fmt.Sprint("place", int(p.namespace)), "eth0", netlink.NsFd(p.namespace)
 	pair.HardwareAddr, pair.PeerHardwareAddr = hardware[true], hardware[false]
