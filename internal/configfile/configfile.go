@@ -4,6 +4,7 @@ package configfile
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -25,6 +26,10 @@ func Text(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	return inUTF8(content)
+}
+
+func inUTF8(content []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
 	return text, err
 }
@@ -61,6 +66,10 @@ func Decode(content []byte, into any, kind string, versions ...string) error {
 
 // onlyDocument returns, as JSON, the one document that is not empty.
 func onlyDocument(content []byte) ([]byte, error) {
+	content, err := inUTF8(content)
+	if err != nil || json.Valid(content) { // YAML lacks some of JSON's escapes
+		return content, err
+	}
 	document, err := onlyNode(content)
 	var text []byte
 	if document != nil {

@@ -33,12 +33,18 @@ func inUTF16(text string) string {
 
 func TestAFileIsReadAsSavedOrRefusedWithItsMistake(t *testing.T) {
 	const read = "[{2030-01-01 true}] <nil>"
+	const escaped, unescaped = `{"apiVersion": "v1", "kind": "Sample", "keys": [{"name": "a\/\ud83d\ude00"}]}`, "[{a/😀 false}] <nil>"
 	for content, want := range map[string]string{
 		sample: read,
 		"\ufeff" + strings.ReplaceAll(sample, "\n", "\r\n"): read,
 		inUTF16(sample): read,
 		"---\n# a licence\n---\n" + sample + "---\n":                                             read,
 		`{"apiVersion": "v1", "kind": "Sample", "keys": [{"name": "2030-01-01", "used": true}]}`: read,
+
+		escaped:            unescaped,
+		"\ufeff" + escaped: unescaped,
+		inUTF16(escaped):   unescaped,
+		`{"apiVersion": "v1", "kind": "Sample", "keys": [], "keys": []}`: `duplicate field "keys"`,
 
 		"":                              "kind: Unsupported value",
 		"kind: Other\nkeys: 1":          "kind: Unsupported value",

@@ -8,6 +8,8 @@ import (
 	"io"
 
 	yamlstream "go.yaml.in/yaml/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 )
@@ -20,6 +22,9 @@ type Document struct {
 
 // Documents splits a manifest into its objects. It opens Lists, and passes over empty documents.
 func Documents(manifest []byte) (documents []Document, err error) {
+	if manifest, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), manifest); err != nil {
+		return nil, err
+	}
 	if json.Valid(manifest) { // YAML lacks some of JSON's escapes
 		return appendDocument(nil, manifest)
 	}
