@@ -75,3 +75,18 @@ func TestAMistakeNamesItsField(t *testing.T) {
 		}
 	}
 }
+
+func TestFieldsThatSimulatedNodesPassOverAreNamed(t *testing.T) {
+	for fields, want := range map[string]string{
+		"maxPods: 110\nsystemReserved: {cpu: 1}":                                               "[]",
+		"maxPods: 42\nstaticPodPath: pods\nregisterWithTaints: [{key: a, effect: NoSchedule}]": "[maxPods registerWithTaints staticPodPath]",
+	} {
+		s, _, err := read(t, fields)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := fmt.Sprint(s.NotSimulated()); got != want {
+			t.Errorf("%q: got %s, want %s", fields, got, want)
+		}
+	}
+}

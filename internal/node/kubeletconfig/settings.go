@@ -87,6 +87,21 @@ func Simulated() *Settings {
 	return settings
 }
 
+// NotSimulated names the fields that are set, but that simulated nodes do not act on: their
+// size and taints are their group's, and they read no files.
+func (s *Settings) NotSimulated() (fields []string) {
+	if s.MaxPods != Default().MaxPods {
+		fields = append(fields, "maxPods")
+	}
+	if len(s.Taints) > 0 {
+		fields = append(fields, "registerWithTaints")
+	}
+	if s.StaticPodPath != "" {
+		fields = append(fields, "staticPodPath")
+	}
+	return fields
+}
+
 // ForRealNode returns a copy of the settings, or for nil the defaults, with a flag's endpoint if there is one.
 func (s *Settings) ForRealNode(runtimeEndpoint string) *Settings {
 	own := *cmp.Or(s, Default())
