@@ -29,14 +29,16 @@ type Options struct {
 	// InMemory keeps the API's objects in memory even though there is a DataDir.
 	InMemory bool
 	// Nodes is how many real nodes to run, up to 32. A real node needs Linux, root, crun or
-	// runc, and a DataDir. With more than one, each runs in a copy of this program.
+	// runc, and a DataDir. Its helper processes, and with more than one the nodes too, are copies
+	// of this program, in which package initializers may run but main does not. End such a cluster
+	// with Stop, since Close leaves its Pods running.
 	Nodes int
 	// SimNodes is how many simulated nodes of the usual size to run, and SimNodeGroups are more.
 	SimNodes      int
 	SimNodeGroups []NodeGroup
 	// NodePools grow when Pods do not fit, and shrink when nodes are little used.
 	NodePools []NodePool
-	// Port is the API's port on 127.0.0.1. Zero takes any that is free.
+	// Port is the API's port on 127.0.0.1, and wherever else NetworkFlags open it. Zero takes any that is free.
 	Port int
 	// Disable names parts to leave out: "controllers", "scheduler", "dns", "proxy",
 	// "network-policy", "load-balancer", "router", "local-storage", "snapshots", "metrics" or
@@ -55,7 +57,8 @@ type Options struct {
 	StorageFlags []string
 	// NodeName names a lone real node, at its first start. Empty means the host's name.
 	NodeName string
-	// KubeletConfig is the path of a KubeletConfiguration file, for real and simulated nodes alike.
+	// KubeletConfig is the path of a KubeletConfiguration file. Simulated nodes follow it too, but
+	// for maxPods, registerWithTaints and staticPodPath.
 	KubeletConfig string
 	// ContainerRuntimeEndpoint, such as "unix:///run/containerd/containerd.sock", has the real
 	// node run its Pods there, and not by itself.
@@ -112,6 +115,10 @@ func (o *Options) groups() []simulator.Group {
 		groups = append(groups, simulator.Group(group))
 	}
 	return groups
+}
+
+func (o *Options) simulates() bool {
+	return o.SimNodes > 0 || len(o.SimNodeGroups) > 0 || slices.ContainsFunc(o.NodePools, func(p NodePool) bool { return !p.Real && p.Command == "" })
 }
 
 const maxNodes = 32

@@ -76,6 +76,9 @@ func (c *Cluster) start(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
+	if shared != nil && options.simulates() && len(shared.NotSimulated()) > 0 {
+		c.log.Warn("Simulated nodes do not act on some fields of the kubelet's configuration: their groups take pods= and taint=", "fields", strings.Join(shared.NotSimulated(), ", "))
+	}
 	host, err := options.host(network, shared, pools)
 	if err != nil {
 		return err

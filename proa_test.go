@@ -4,6 +4,10 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -86,4 +90,14 @@ func TestSimulatedNodesFollowTheOptionsAtEachStart(t *testing.T) {
 	start("own×3 sim-1×3 ", proa.NodeGroup{Count: 1}) // the mistake cost nothing
 	start("own×4 sim-1×1 ", proa.NodeGroup{Count: 1, Zones: []string{"a"}})
 	start("own×5 ")
+}
+
+func TestKubeletSettingsThatSimulatedNodesPassOverAreWarnedOf(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "kubelet.yaml")
+	must(0, os.WriteFile(file, []byte("{apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration, maxPods: 7}"), 0o600))
+	var said strings.Builder
+	must(0, must(proa.Start(t.Context(), proa.Options{SimNodes: 1, KubeletConfig: file, Log: slog.New(slog.NewTextHandler(&said, nil))})).Close())
+	if !strings.Contains(said.String(), "fields=maxPods") {
+		t.Errorf("the log says %q", &said)
+	}
 }

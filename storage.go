@@ -130,7 +130,7 @@ func (c *Cluster) scheduleSnapshots(schedule backup.Schedule) error {
 }
 
 // Failed receives once if the cluster can serve no more, as when its etcd has been restored under
-// it. Close it then, and start another.
+// it. Close it then, and start another. Without etcd it never receives.
 func (c *Cluster) Failed() <-chan error {
 	if c.etcd == nil {
 		return nil

@@ -32,10 +32,14 @@ func (c *Cluster) ApplyFiles(paths ...string) {
 	for _, path := range paths {
 		files, err := manifestsAt(path)
 		c.check("applying", err)
+		applied := 0
 		for _, file := range files {
 			manifest, err := os.ReadFile(file)
 			c.check("applying", err)
-			c.apply("applying "+file, manifest)
+			applied += c.apply("applying "+file, manifest)
+		}
+		if applied == 0 {
+			c.check("applying", fmt.Errorf("%s holds no object", path))
 		}
 	}
 }
@@ -56,7 +60,7 @@ func manifestsAt(path string) (files []string, err error) {
 	return files, err
 }
 
-func (c *Cluster) apply(doing string, manifest []byte) {
+func (c *Cluster) apply(doing string, manifest []byte) (objects int) {
 	c.t.Helper()
 	documents, err := wire.Documents(manifest)
 	c.check(doing, err)
@@ -74,6 +78,7 @@ func (c *Cluster) apply(doing string, manifest []byte) {
 			return c.patch(served[i], key, types.ApplyYAMLPatchType, document.JSON)
 		})
 	}
+	return len(documents)
 }
 
 func (c *Cluster) patch(kind *kinds.Kind, key object.Key, patchType types.PatchType, patch []byte) error {

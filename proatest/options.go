@@ -52,7 +52,7 @@ func NodePools(pools ...proa.NodePool) Option {
 func Frozen(at time.Time) Option { return func(c *choices) { c.frozenAt = &at } }
 
 // Seed chooses the order in which controllers take turns, and the names that they generate.
-// It is 1 by default.
+// It is 1 by default. One history on every run takes [Frozen] too.
 func Seed(seed uint64) Option { return func(c *choices) { c.seed = seed } }
 
 // Paused stops controllers as soon as the cluster is ready. See [Cluster.Pause].

@@ -230,6 +230,7 @@ func TestMistakesFailTheTest(t *testing.T) {
 		`no kind "Site"`:              func(c *proatest.Cluster) { c.Apply("{apiVersion: example.com/v1, kind: Site, metadata: {name: s}}") },
 		"replics":                     func(c *proatest.Cluster) { c.Apply(strings.Replace(web, "replicas", "replics", 1)) },
 		"absent.yaml":                 func(c *proatest.Cluster) { c.ApplyFiles("absent.yaml") },
+		"holds no object":             func(c *proatest.Cluster) { c.ApplyFiles(os.DevNull) },
 		`no controller "deploys"`:     func(c *proatest.Cluster) { c.Pause("deploys") },
 		`"sim-9" not found`:           func(c *proatest.Cluster) { c.FailNode("sim-9") },
 		"no Pod default/p":            func(c *proatest.Cluster) { c.Exit("p", "", 1) },

@@ -20,7 +20,6 @@ import (
 	"github.com/proa-project/proa/internal/controller/nodepool"
 	"github.com/proa-project/proa/internal/datadir"
 	"github.com/proa-project/proa/internal/network/netflags"
-	"github.com/proa-project/proa/internal/node/kubeletconfig"
 	"github.com/proa-project/proa/internal/settings"
 	"github.com/proa-project/proa/internal/simulator"
 )
@@ -40,8 +39,6 @@ type up struct {
 	notice string
 	// warning is about flags that the last start had.
 	warning string
-	// simulates is whether a group or a pool of simulated nodes was asked for.
-	simulates bool
 }
 
 // serverCommand is `up`, with other machines let in.
@@ -85,16 +82,16 @@ next start to adopt.`,
 				}
 				u.SimNodeGroups = append(u.SimNodeGroups, proa.NodeGroup(group))
 			}
-			u.simulates = len(u.groups) > 0
+			simulates := len(u.groups) > 0
 			for _, text := range u.pools {
 				p, err := nodepool.Parse(text)
 				if err != nil {
 					return fmt.Errorf("--node-pool: %w", err)
 				}
 				u.NodePools = append(u.NodePools, proa.NodePool{NodeGroup: proa.NodeGroup(p.Group), Max: p.Max, Boot: p.Boot, Linger: p.Linger, Real: p.Real, Command: p.Command})
-				u.simulates = u.simulates || !p.Real && p.Command == ""
+				simulates = simulates || !p.Real && p.Command == ""
 			}
-			u.chooseNodes(command.Flags().Changed("nodes") || slices.ContainsFunc(u.NodePools, func(p proa.NodePool) bool { return p.Real }), u.simulates)
+			u.chooseNodes(command.Flags().Changed("nodes") || slices.ContainsFunc(u.NodePools, func(p proa.NodePool) bool { return p.Real }), simulates)
 			u.APIServerFlags, u.NetworkFlags, u.StorageFlags = given(upstream), given(network), given(storage)
 			if token := os.Getenv(tokenSetting); u.storage.OnEtcd() && u.storage.Token == "" && token != "" {
 				u.StorageFlags = append(u.StorageFlags, "--token="+token)
@@ -166,7 +163,7 @@ func (u *up) start(ctx context.Context, log *slog.Logger) (*service, error) {
 		return nil, err
 	}
 	u.warning, err = noteFlags(u.DataDir, u.remembered())
-	if err := errors.Join(err, u.warnOfUnsimulated(), giveToInvoker(filepath.Join(u.DataDir, datadir.Kubeconfig))); err != nil {
+	if err := errors.Join(err, giveToInvoker(filepath.Join(u.DataDir, datadir.Kubeconfig))); err != nil {
 		return nil, errors.Join(err, running.Close())
 	}
 	started := &service{banner: u.banner(running), close: running.Close, failed: running.Failed()}
@@ -174,20 +171,6 @@ func (u *up) start(ctx context.Context, log *slog.Logger) (*service, error) {
 		started.stop = running.Stop
 	}
 	return started, nil
-}
-
-func (u *up) warnOfUnsimulated() error {
-	if u.KubeletConfig == "" || !u.simulates && u.SimNodes == 0 {
-		return nil
-	}
-	stated, _, err := kubeletconfig.Read(u.KubeletConfig)
-	if err != nil {
-		return err
-	}
-	if fields := stated.NotSimulated(); len(fields) > 0 {
-		u.Log.Warn("Simulated nodes do not act on some fields of the kubelet's configuration: their groups take pods= and taint=", "fields", strings.Join(fields, ", "))
-	}
-	return nil
 }
 
 // remembered returns the flags that a later start is warned for lacking.

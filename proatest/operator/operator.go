@@ -22,7 +22,8 @@ import (
 
 // Start makes a manager from options, passes it to setup, starts it and settles. It runs until
 // the test ends. The manager opens no port and elects no leader; give its WebhookMux to
-// [proatest.Cluster.Serve] to have its webhooks called.
+// [proatest.Cluster.Serve] to have its webhooks called. Start replaces the options' WebhookServer
+// and Cache.NewInformer.
 //
 // A reconcile that returns a conflict is retried for about a second of wall time, which Settle
 // waits for, before the controller is told of it.
