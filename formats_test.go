@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -83,4 +85,23 @@ func includes(got, want any) bool {
 		return slices.EqualFunc(items, want, includes)
 	}
 	return got == want
+}
+
+// What a node keeps for a later release to adopt, and says to an earlier one's supervisor, is JSON
+// too. Names may be added to the list, but none may be taken from it.
+func TestStoredFieldsKeepTheirNames(t *testing.T) {
+	for line := range strings.Lines(string(must(os.ReadFile("testdata/stored-fields.txt")))) {
+		dir, names, _ := strings.Cut(line, ":")
+		var source []byte
+		for _, file := range must(filepath.Glob(filepath.Join("internal", dir, "*.go"))) {
+			if !strings.HasSuffix(file, "_test.go") {
+				source = append(source, must(os.ReadFile(file))...)
+			}
+		}
+		for name := range strings.FieldsSeq(names) {
+			if !regexp.MustCompile(`json:"` + name + `[,"]`).Match(source) {
+				t.Errorf("%s no longer reads the field %q", dir, name)
+			}
+		}
+	}
 }

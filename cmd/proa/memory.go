@@ -30,7 +30,7 @@ func tuneMemory() {
 		live := max(sample[0].Value.Uint64(), 4<<20)
 		debug.SetGCPercent(int(100 * headroom(live) / live))
 		if live > largeHeap {
-			pages.extend()
+			go pages.extend()
 		}
 		runtime.AddCleanup(new(*int), pace, struct{}{}) // runs after the next collection
 	}

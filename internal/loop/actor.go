@@ -139,11 +139,11 @@ func (a *actor) restart() {
 func (a *actor) offload(env *Env, work, then func()) { a.loop.driver.spawn(a.errand(env, work, then)) }
 
 // offloadWrites is offload for work that makes some writes.
-func (a *actor) offloadWrites(env *Env, writes int, first bool, work, then func()) {
+func (a *actor) offloadWrites(env *Env, writes []client.Write, work, then func()) {
 	if task := a.errand(env, work, then); a.loop.gate == nil {
 		a.loop.driver.spawn(task)
 	} else {
-		a.loop.gate.send(&a.lane, gatedCall{writes, task}, first)
+		a.loop.gate.send(&a.lane, writes, task)
 	}
 }
 

@@ -230,7 +230,7 @@ func (e *Env) sendEvents() {
 	}
 	clear(r.unsent[:taken])
 	r.unsent = r.unsent[taken:]
-	e.write(writes, true, func(results []client.Result) {
+	e.write(writes, func(results []client.Result) {
 		for _, result := range results {
 			if apierrors.IsInvalid(result.Err) {
 				e.Log.Warn("an event was refused", "error", result.Err)

@@ -4,6 +4,9 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/proa-project/proa/internal/client"
+	"github.com/proa-project/proa/internal/kinds"
 )
 
 const (
@@ -16,7 +19,7 @@ const (
 )
 
 // gate lets the writes of a loop's components through at the pace of the store. Components take
-// turns, so a node's Lease waits for one call of a busy controller and not for its whole backlog.
+// turns, so each waits for one call of a busy controller and not for its whole backlog.
 type gate struct {
 	driver driver
 
@@ -34,14 +37,24 @@ type gatedCall struct {
 	run    func()
 }
 
-// send runs call soon, after the earlier ones of its lane unless it is to go first.
-func (g *gate) send(l *lane, call gatedCall, first bool) {
+// send has run make some writes soon. Those of Leases never wait, since a late one costs a node
+// its health or a leader its term. Events go ahead in their lane, or they would pile up behind
+// the writes that cause them.
+func (g *gate) send(l *lane, writes []client.Write, run func()) {
+	only := func(kind *kinds.Kind) bool {
+		return !slices.ContainsFunc(writes, func(w client.Write) bool { return w.Resource != kind.Resource() })
+	}
+	if only(kinds.Lease) {
+		g.driver.spawn(run)
+		return
+	}
+	call := gatedCall{len(writes), run}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if len(l.calls) == 0 {
 		g.waiting = append(g.waiting, l)
 	}
-	if first {
+	if only(kinds.Event) {
 		l.calls = slices.Insert(l.calls, 0, call)
 	} else {
 		l.calls = append(l.calls, call)

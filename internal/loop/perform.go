@@ -106,7 +106,7 @@ func (r *stageRun) send(steps, creates []Step, few int) {
 	for i, step := range steps {
 		writes[i] = *step.Write
 	}
-	r.env.write(writes, false, func(results []client.Result) {
+	r.env.write(writes, func(results []client.Result) {
 		refused := false
 		for i, result := range results {
 			r.conclude(steps[i], result)
@@ -122,13 +122,12 @@ func (r *stageRun) send(steps, creates []Step, few int) {
 }
 
 // write passes the results to then, after a barrier if any outcome is unknown: the
-// component must not decide on a view that may lack its own write. With first, the writes go
-// ahead of the component's others that wait.
-func (e *Env) write(writes []client.Write, first bool, then func([]client.Result)) {
+// component must not decide on a view that may lack its own write.
+func (e *Env) write(writes []client.Write, then func([]client.Result)) {
 	var results []client.Result
 	l := e.actor.loop
 	send := func() {
-		e.actor.offloadWrites(e, len(writes), first, func() {
+		e.actor.offloadWrites(e, writes, func() {
 			if results = l.writeWithFaults(e.ctx, e.actor.client, writes); slices.ContainsFunc(results, client.Result.Unknown) {
 				e.actor.doubts.Add(1)
 			}

@@ -171,11 +171,12 @@ type Container struct {
 
 // Exit says how a container ended.
 type Exit struct {
-	Code int32
+	Code int32 `json:"code"`
 	// Reason is Completed, Error, OOMKilled, StartError or Unknown. Message is why it could not
 	// start, or else its termination message, by the container's path and policy.
-	Reason, Message string
-	At              time.Time
+	Reason  string    `json:"reason"`
+	Message string    `json:"message"`
+	At      time.Time `json:"at"`
 }
 
 // Streams join a client to a process. Those left nil are not attached.
