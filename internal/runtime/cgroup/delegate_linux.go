@@ -65,7 +65,15 @@ func (d Dir) controllersToEnable() (string, error) {
 }
 
 // Release puts back the processes that Delegate moved, unless g still has other children.
+// systemd removes a stopped unit's group once it is empty, which may be at any step of this.
 func (g Group) Release() error {
+	if err := g.release(); !gone(err) {
+		return err
+	}
+	return nil
+}
+
+func (g Group) release() error {
 	if !g.Unified() {
 		return nil
 	}

@@ -257,8 +257,11 @@ func (d Dir) remove() error {
 		}
 		err = unix.Rmdir(d.file(""))
 	}
-	if errors.Is(err, fs.ErrNotExist) {
+	if gone(err) {
 		return nil
 	}
 	return err
 }
+
+// gone reports whether a group was removed before its file was opened, or after.
+func gone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENODEV) }
