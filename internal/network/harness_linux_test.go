@@ -70,6 +70,7 @@ type place struct {
 var theHost place
 
 func newPlace(t testing.TB) place {
+	testhost.Require(t)
 	namespace, err := testhost.NewNamespace()
 	check(t, err)
 	t.Cleanup(func() { check(t, namespace.Close()) })

@@ -136,7 +136,7 @@ func (c *connection) Commit(ctx context.Context, txns []store.Txn) []error {
 }
 
 func (c *connection) commit(ctx context.Context, txn store.Txn, view int64) {
-	revision := c.log.append(txn.Key, txn.Value)
+	revision := c.log.append(txn.Key, slices.Clone(txn.Value))
 	c.log.history = append(c.log.history, fmt.Sprintf("%d at %v by %s: %s %x", revision, c.elapsed(), c.name, txn.Key, crc32.ChecksumIEEE(txn.Value)))
 	obj, _ := txn.Decoded.(object.Object)
 	if obj != nil {
