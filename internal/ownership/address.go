@@ -49,7 +49,7 @@ func rekeyed(entries []metav1.ManagedFieldsEntry, from, to []byte) []metav1.Mana
 	entries = slices.Clone(entries)
 	for i := range entries {
 		if raw := entries[i].FieldsV1.GetRawBytes(); bytes.Contains(raw, from) {
-			entries[i].FieldsV1 = &metav1.FieldsV1{Raw: bytes.ReplaceAll(raw, from, to)} //nolint:staticcheck // the setters would copy it
+			entries[i].FieldsV1 = &metav1.FieldsV1{Raw: bytes.ReplaceAll(raw, from, to)} // the setters would copy it
 		}
 	}
 	return entries

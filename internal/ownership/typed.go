@@ -10,7 +10,6 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/merge"
 	"sigs.k8s.io/structured-merge-diff/v6/typed"
-	"sigs.k8s.io/structured-merge-diff/v6/value"
 
 	"github.com/proa-project/proa/internal/object"
 	"github.com/proa-project/proa/internal/shape"
@@ -29,9 +28,7 @@ func (w Writer) typeOf(obj object.Object) (typed.ParseableType, schema.GroupVers
 func typedValue(t typed.ParseableType, obj object.Object) (*typed.TypedValue, error) {
 	custom, is := obj.(*object.Custom)
 	if !is {
-		// Its schema was made from its Go type, so there is nothing to check.
-		content, err := value.NewValueReflect(obj)
-		return typed.AsTypedUnvalidated(content, t.Schema, t.TypeRef), err
+		return t.FromStructured(obj, typed.AllowDuplicates)
 	}
 	whole, err := custom.Unstructured()
 	if err != nil {
