@@ -156,8 +156,11 @@ func (e *Env) Watch(resource object.Resource, scope client.Scope, changed func(o
 		}
 	}
 	pass := func(old, obj object.Object) {
-		if !cancelled {
-			changed(old, obj)
+		if cancelled {
+			return
+		}
+		if changed(old, obj); obj == nil {
+			e.ForgetEvents(old.GetUID())
 		}
 	}
 	unsubscribe := e.actor.client.Subscribe(resource, scope, client.Subscriber{

@@ -2,7 +2,7 @@ package loop
 
 import (
 	"fmt"
-	"maps"
+	"slices"
 	"strconv"
 	"time"
 
@@ -26,9 +26,9 @@ const (
 )
 
 const (
-	rememberedSubjects = 2048
-	maxUnsentEvents    = 50_000
-	eventsPerWrite     = 256
+	rememberedObjects = 2048
+	maxUnsentEvents   = 50_000
+	eventsPerWrite    = 256
 )
 
 // Event is something to tell the user about an object.
@@ -55,20 +55,15 @@ func (e *Env) SetEventSource(source corev1.EventSource) { e.events.source = sour
 // recorder counts repeats, combines floods and writes events in the background.
 type recorder struct {
 	source corev1.EventSource
-	// Subjects are forgotten a generation at a time, which bounds memory without a list.
-	recent, older map[subjectKey]*subject
+	// Objects are forgotten when they go, or else a generation at a time, which bounds memory without a list.
+	recent, older map[types.UID][]*subject
 	unsent        []*corev1.Event
 	sending       bool
 }
 
-type subjectKey struct {
-	uid                  types.UID
-	fieldPath, eventType string
-	key                  object.Key
-}
-
-// subject is what has been said about one object.
+// subject is what has been said of one type about one part of an object.
 type subject struct {
+	fieldPath, eventType string
 	// paidUntil is a token bucket: each event moves it on by eventRefill.
 	paidUntil time.Time
 	series    []*series
@@ -108,28 +103,31 @@ func (e *Env) Record(event Event) {
 	}
 }
 
-// ForgetEvents drops the counts of what was said about an object that is gone. A component of
-// which there are many calls it, or each would fill its memory with such objects.
+// ForgetEvents drops the counts of what was said about an object. A watch does that when it sees
+// one go, so it is for what is said after that.
 func (e *Env) ForgetEvents(uid types.UID) {
-	about := func(key subjectKey, _ *subject) bool { return key.uid == uid }
-	maps.DeleteFunc(e.events.recent, about)
-	maps.DeleteFunc(e.events.older, about)
+	delete(e.events.recent, uid)
+	delete(e.events.older, uid)
 }
 
 func (r *recorder) subjectOf(event Event) *subject {
-	key := subjectKey{event.Object.GetUID(), event.FieldPath, event.Type, object.KeyOf(event.Object)}
-	found := r.recent[key]
-	if found != nil {
-		return found
+	id := event.Object.GetUID()
+	if id == "" { // it is not stored, or not yet
+		id = types.UID(object.KeyOf(event.Object).String())
 	}
-	if found = r.older[key]; found == nil {
-		found = &subject{}
+	known, recent := r.recent[id]
+	if !recent {
+		known = r.older[id]
+		if r.recent == nil || len(r.recent) == rememberedObjects {
+			r.recent, r.older = map[types.UID][]*subject{}, r.recent
+		}
 	}
-	if r.recent == nil || len(r.recent) == rememberedSubjects {
-		r.recent, r.older = map[subjectKey]*subject{}, r.recent
+	at := slices.IndexFunc(known, func(s *subject) bool { return s.fieldPath == event.FieldPath && s.eventType == event.Type })
+	if at < 0 {
+		at, known = len(known), append(known, &subject{fieldPath: event.FieldPath, eventType: event.Type})
 	}
-	r.recent[key] = found
-	return found
+	r.recent[id] = known
+	return known[at]
 }
 
 func (s *subject) spend(now time.Time) bool {

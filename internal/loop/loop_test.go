@@ -268,6 +268,25 @@ func TestEventsAreCountedCombinedAndLimited(t *testing.T) {
 	}
 }
 
+func TestTheEventsOfAnObjectAreForgottenWhenItGoes(t *testing.T) {
+	r := newRig(t, 1)
+	var say func(*corev1.ConfigMap)
+	r.Run("test", r.client, func(env *loop.Env) {
+		say = func(about *corev1.ConfigMap) { env.Post(func() { env.Record(loop.Normal(about, "Seen", "it")) }) }
+		loop.Watch(env, client.Scope{}, func(_, _ *corev1.ConfigMap) {})
+	})
+	made := r.client.Write(t.Context(), client.Create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "a"}}))[0].Object.(*corev1.ConfigMap)
+	r.advance(0)
+	say(made)
+	r.client.Write(t.Context(), client.Delete(made))
+	r.advance(0)
+	say(made)
+	r.advance(0)
+	if events := client.List[*corev1.Event](r.client, object.Query{}); len(events) != 2 {
+		t.Errorf("the second was counted with the first: %v", events)
+	}
+}
+
 func TestTheEventsOfOneObjectCanBeForgotten(t *testing.T) {
 	r := newRig(t, 1)
 	r.decideOnce(func(env *loop.Env) loop.Plan {
