@@ -94,7 +94,11 @@ func TestPodsRunOnACRIRuntime(t *testing.T) {
 			return strings.HasPrefix(line, "file /run/containerd") || strings.HasPrefix(line, "process") && strings.Contains(line, " containerd --config")
 		})
 	}
-	clean := lasting()
+	var clean []string
+	c.keepTrying("the stranger's two processes", func() bool { // The runtime answers before the last one has its command line.
+		clean = lasting()
+		return strings.Count(strings.Join(clean, "\n"), "/cmdline /bin/app sleep") == 2
+	})
 
 	c.up()
 	c.apply(clientPod + "\n---\n" + servedPod)

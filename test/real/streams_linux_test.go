@@ -36,29 +36,56 @@ func (c *cluster) streamer(spdy bool, pod, subresource string, options runtime.O
 	return must(remotecommand.NewWebSocketExecutor(c.config, "GET", url.String()))
 }
 
-// converse attaches to a container, types something, and returns the output until it ends.
+// converse attaches to a container that runs `hear`, types something, and returns the output until it ends.
 func (c *cluster) converse(spdy bool, pod, container, input string) string {
 	c.t.Helper()
 	open, keys := io.Pipe() // The end of the input would detach.
 	defer func() { _ = keys.Close() }()
-	var output bytes.Buffer
+	return c.pipeInto(spdy, pod, container, io.MultiReader(strings.NewReader(input), open))
+}
+
+// pipeInto presses Enter until `hear` answers, and only then gives it the input: containerd
+// passes input on before it joins the output, so an early answer can be lost.
+func (c *cluster) pipeInto(spdy bool, pod, container string, input io.Reader) string {
+	c.t.Helper()
+	output := &terminal{answered: make(chan struct{})}
 	c.check(c.streamer(spdy, pod, "attach", &corev1.PodAttachOptions{Container: container, Stdin: true, Stdout: true}).
-		StreamWithContext(c.t.Context(), remotecommand.StreamOptions{Stdin: io.MultiReader(strings.NewReader(input), open), Stdout: &output}))
-	return output.String()
+		StreamWithContext(c.t.Context(), remotecommand.StreamOptions{Stdin: io.MultiReader(output, input), Stdout: output}))
+	return string(output.shown)
+}
+
+// terminal reads as empty lines until something is written to it.
+type terminal struct {
+	answered chan struct{}
+	shown    []byte
+}
+
+func (t *terminal) Read(p []byte) (int, error) {
+	select {
+	case <-t.answered:
+		return 0, io.EOF
+	case <-time.After(20 * time.Millisecond):
+		return copy(p, "\n"), nil
+	}
+}
+
+func (t *terminal) Write(p []byte) (int, error) {
+	if len(t.shown) == 0 && len(p) > 0 {
+		close(t.answered)
+	}
+	t.shown = append(t.shown, p...)
+	return len(p), nil
 }
 
 func attachStreams(c *cluster) {
 	c.launch("parrots", `containers: [{name: websocket, APP, stdin: true, args: [hear]}, {name: spdy, APP, stdin: true, args: [hear]},
-  {name: once, APP, stdin: true, stdinOnce: true, args: [cat, then, echo, over]}]`)
+  {name: once, APP, stdin: true, stdinOnce: true, args: [hear, then, cat, then, echo, over]}]`)
 	c.awaitPod("parrots", "ready", ready)
 	for _, protocol := range []string{"websocket", "spdy"} {
 		c.expectIn(protocol, c.converse(protocol == "spdy", "parrots", protocol, "hello\n"), "heard hello\n")
 		c.expectIn("the log", c.outputOf("parrots", protocol), "heard hello\n")
 	}
-	var output bytes.Buffer
-	c.check(c.streamer(false, "parrots", "attach", &corev1.PodAttachOptions{Container: "once", Stdin: true, Stdout: true}).
-		StreamWithContext(c.t.Context(), remotecommand.StreamOptions{Stdin: strings.NewReader("piped\n"), Stdout: &output}))
-	c.expectIn("stdinOnce", output.String(), "piped\nover\n")
+	c.expectIn("stdinOnce", c.pipeInto(false, "parrots", "once", strings.NewReader("hello\npiped\n")), "heard hello\npiped\nover\n")
 }
 
 func (c *cluster) getThroughTunnel(pod string) string {
@@ -146,7 +173,7 @@ func previousLogs(c *cluster) {
 			c.converse(false, "forgetful", "a", word+"\n")
 		}
 	}
-	if now, before := c.logs("forgetful", corev1.PodLogOptions{}), c.logs("forgetful", corev1.PodLogOptions{Previous: true}); now != "" || before != "heard second\n" {
+	if now, before := c.logs("forgetful", corev1.PodLogOptions{}), c.logs("forgetful", corev1.PodLogOptions{Previous: true}); now != "" || strings.ReplaceAll(before, "pardon?\n", "") != "heard second\n" {
 		c.t.Errorf("the log is %q, and the one before %q", now, before)
 	}
 	c.keepTrying("the first log go", func() bool { return len(must(filepath.Glob(logDirOf(pod)+"/a/*"))) == 2 })

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"strconv"
@@ -18,7 +19,7 @@ import (
 //	orphan WORD...     run it as a child, print its process ID, and do not wait
 //	try-setuid         as user 1000, run a setuid copy of this program to print its status
 //	count N            print the numbers from 1 to N, 100 digits to a line
-//	hear               wait for a word on a line, then print "heard WORD"
+//	hear               read a word and repeat it, and answer each empty line before it
 func init() {
 	commands["readlink"] = func(args []string) error {
 		target, err := os.Readlink(args[0])
@@ -68,6 +69,9 @@ func init() {
 	commands["hear"] = func([]string) error {
 		var word string
 		_, err := fmt.Scanln(&word)
+		for ; word == "" && !errors.Is(err, io.EOF); _, err = fmt.Scanln(&word) {
+			fmt.Println("pardon?")
+		}
 		fmt.Println("heard", word)
 		return err
 	}
