@@ -152,6 +152,24 @@ func TestPodFaults(t *testing.T) {
 	expect(t, "after a reboot", fmt.Sprint(status(0).RestartCount, status(0).Ready), "1 true")
 }
 
+func TestAScriptFailsALivenessProbeAndStopsSlowly(t *testing.T) {
+	c, client := start(t)
+	c.Script("", proatest.Script{LiveFor: 55 * time.Second, StopAfter: 20 * time.Second})
+	c.Apply(`{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: [{name: c, image: i,
+  livenessProbe: {tcpSocket: {port: 80}, periodSeconds: 10, failureThreshold: 1}}]}}`)
+	restarts := func() int32 { return pods(t, client)[0].Status.ContainerStatuses[0].RestartCount }
+	c.Advance(74 * time.Second)
+	expect(t, "restarts while it lives and stops", restarts(), 0)
+	c.Advance(11 * time.Second)
+	expect(t, "restarts a period later", restarts(), 1)
+
+	must(0, client.CoreV1().Pods("default").Delete(t.Context(), "p", metav1.DeleteOptions{}))
+	c.Advance(19 * time.Second)
+	expect(t, "Pods while it stops", len(pods(t, client)), 1)
+	c.Advance(time.Second)
+	expect(t, "Pods afterwards", len(pods(t, client)), 0)
+}
+
 func TestUsage(t *testing.T) {
 	c, client := start(t, proatest.Nodes(proa.NodeGroup{Count: 1}))
 	c.Script("", proatest.Script{CPU: "250m", Memory: "64Mi"})

@@ -48,17 +48,22 @@ func (v *vault) Decrypt(_ context.Context, r *kmsv2.DecryptRequest) (*kmsv2.Decr
 	return &kmsv2.DecryptResponse{Plaintext: inverted(r.Ciphertext)}, nil
 }
 
-// The file has no key, and the store has only seeds that the plugin has encrypted.
-// covers: config.encryption-at-rest
-func TestKMS(t *testing.T) {
+// serve returns the vault's socket, and a provider that uses it.
+func (v *vault) serve(t *testing.T) (socket, provider string) {
 	dir := must(os.MkdirTemp("", "kms")) // a socket's path must be short
-	v, server, socket := &vault{}, grpc.NewServer(), filepath.Join(dir, "s")
+	server, socket := grpc.NewServer(), filepath.Join(dir, "s")
 	kmsv2.RegisterKeyManagementServiceServer(server, v)
 	listener := must(net.Listen("unix", socket))
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() { server.Stop(); _ = os.RemoveAll(dir) })
+	return socket, "{kms: {apiVersion: v2, name: vault, timeout: 1m, endpoint: 'unix://" + socket + "'}}"
+}
 
-	s, kms := newSite(t), "{kms: {apiVersion: v2, name: vault, timeout: 1m, endpoint: 'unix://"+socket+"'}}"
+// The file has no key, and the store has only seeds that the plugin has encrypted.
+// covers: config.encryption-at-rest
+func TestKMS(t *testing.T) {
+	s, v := newSite(t), &vault{}
+	socket, kms := v.serve(t)
 	must(0, s.restart(forSecrets(kms)))
 	p := s.backend.config.Load().plugins[0]
 	now := p.now()
