@@ -73,10 +73,10 @@ func TestImageVolume(t *testing.T) {
 	data, err := n.PullImage(t.Context(), name, nil)
 	check(t, err)
 
-	c := n.start(newPod("ls /whole then ls /part then cat /file then write /whole/tmp/x y"), mounting(
+	c := n.start(newPod(waiting), mounting(
 		runtime.Mount{Image: &data, Target: "/whole"}, runtime.Mount{Image: &data, Source: "out", Target: "/part"},
 		runtime.Mount{Image: &n.image, Source: "etc/group", Target: "/file"}))
-	n.expectExit(c, 1, "Error")
-	expect(t, n.logs(c, runtime.LogOptions{}), "bin\netc\nout\ntmp\ngroup\npasswd\nroot:x:0:\n", "read-only file system")
+	expect(t, first(n.exec(c, "ls /whole then ls /part then cat /file then write /whole/tmp/x y")),
+		"bin\netc\nout\ntmp\ngroup\npasswd\nroot:x:0:\n", "read-only file system")
 	expect(t, n.refusal(newPod(""), mounting(runtime.Mount{Image: &data, Source: "out/hosts", Target: "/x"})), "no such path")
 }
