@@ -58,7 +58,7 @@ func TestLogIsRotatedWhileProaIsAway(t *testing.T) {
 	dir := filepath.Dir(n.container(c.ID).logPath())
 	check(t, errors.Join(n.Close(), os.WriteFile(volume+"/gate", nil, 0)))
 	eventually(t, "the container's end", func() bool { return supervisor.RecordedExit(n.container(c.ID).dir) != nil })
-	n.reopen()
+	n.expectExit(n.reopen()[0].Containers[0], 0, "Completed") // The supervisor records an exit before it tells of it.
 	if files, _ := filepath.Glob(dir + "/0.log*"); len(files) != 3 {
 		t.Errorf("kept %q", files)
 	}
